@@ -1,0 +1,3 @@
+from offkilter.cli.main import main
+
+main()

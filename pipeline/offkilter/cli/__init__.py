@@ -1,0 +1,1 @@
+"""The `offkilter` command. Commands import what is slow to load only when they run."""

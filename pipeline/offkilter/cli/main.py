@@ -1,0 +1,38 @@
+"""The commands, and how a user's mistake ends."""
+
+import logging
+import sys
+from importlib.metadata import entry_points
+
+import typer
+
+from offkilter.cli.backtest import backtest
+from offkilter.cli.config import accept_config
+from offkilter.errors import InputError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Anomaly detection for sensor streams on Kafka.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    # Training joins through entry points, so that serving never imports it.
+    training = [entry.load() for entry in entry_points(group="offkilter.commands")]
+    for command in (*training, backtest):
+        app.command()(command)
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    logging.getLogger("offkilter").setLevel(logging.INFO)
+    command = typer.main.get_command(build_app())
+    accept_config(command)
+    try:
+        command(prog_name="offkilter")
+    except (InputError, OSError) as error:
+        print(f"offkilter: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,139 @@
+"""Turns a detector's verdicts into scores and `anomaly` incidents."""
+
+import math
+
+import numpy as np
+
+from offkilter.engine.batch import Batch, compiled
+from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
+from offkilter.engine.schedule import Turn
+from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, WEIGHT, State
+from offkilter.engine.trained import Normal, Rules
+from offkilter.readings.columns import Array
+
+RELEASE = 0.8  # an open incident is calm only below this, so that it does not flap
+RECENT_RATE = 0.25  # of the short-run mean
+RECENT_REACH = 3.0  # one row counts for this many step limits at most, so a spike passes quickly
+BROKEN_SCORE = 1e9  # stands for a score that overflowed, which must not read as healthy
+NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
+
+
+@compiled
+def judge(
+    state: State,
+    normal: Normal,
+    rules: Rules,
+    batch: Batch,
+    turn: Turn,
+    raw_score: Array,
+    evidence: Array,
+    expected: Array,
+) -> list[Change]:
+    """Score the turn's rows one by one, and mark those that may be learned."""
+    sensors = len(normal.scale)
+    changes = []
+    for asset, slot in enumerate(turn.slots):
+        counters, incident = state.counters[slot], state.incidents[slot, ANOMALY]
+        for step in range(turn.length[asset]):
+            row = turn.order[turn.first[asset] + step]
+            later = turn.length[asset] - step
+            place = counters.filled - later
+
+            present, leap = 0, 0.0
+            for sensor in range(sensors):
+                present += math.isfinite(batch.values[row, sensor])
+                limit = normal.step_limit[sensor]
+                reach = RECENT_REACH * limit
+                value = min(max(state.rows[slot, place, sensor], -reach), reach)
+                state.recent[slot, sensor] += RECENT_RATE * (value - state.recent[slot, sensor])
+                distance = abs(state.recent[slot, sensor]) / limit
+                leap = max(leap, distance)
+                # A detector may follow a sensor that has leapt, or blame its neighbours.
+                if distance <= 1 and math.isfinite(expected[asset, step, sensor]):
+                    batch.expected[row, sensor] += expected[asset, step, sensor]
+                batch.expected[row, sensor] *= normal.scale[sensor]
+                batch.expected[row, sensor] += normal.centre[sensor]
+
+            state.normal[slot, place - rules.history_rows] = 0
+            if not present:
+                continue
+            score = raw_score[asset, step] / rules.threshold
+            if not math.isfinite(score):
+                score = BROKEN_SCORE
+            bar = RELEASE if incident.open else 1.0
+            if leap > bar:  # whatever the detector says: a forecaster soon forgets a step
+                score = max(score, leap)
+            batch.score[row] = score
+
+            if score > bar:
+                if not incident.open and not counters.over:
+                    begin(state, slot, ANOMALY, batch.time[row])
+                    incident.row -= later
+                    counters.settling = 0
+                counters.over += 1
+                counters.calm = 0
+                _gather(state, normal, batch, slot, row, place, score, evidence[asset, step], leap)
+                if incident.open or counters.over >= rules.open_rows:
+                    batch.anomaly[row] = True
+                    if _name_leaders(state, slot):
+                        action = UPDATED if incident.open else OPENED
+                        changes.append(report(state, slot, ANOMALY, action, row))
+            else:
+                counters.over = 0
+                if not incident.open:
+                    state.normal[slot, place - rules.history_rows] = present == sensors
+                elif not _named_sensor_is_missing(state, batch, slot, row):
+                    counters.calm += 1
+                    if counters.calm >= rules.close_rows:
+                        changes.append(report(state, slot, ANOMALY, CLOSED, row))
+    return changes
+
+
+@compiled
+def _gather(
+    state: State,
+    normal: Normal,
+    batch: Batch,
+    slot: int,
+    row: int,
+    place: int,
+    score: float,
+    evidence: Array,
+    leap: float,
+) -> None:
+    """Add a row's evidence to the incident, and keep the values of its worst row."""
+    blame = np.empty(len(evidence))
+    for sensor in range(len(blame)):
+        if leap > 1 or score >= BROKEN_SCORE:
+            blame[sensor] = (state.rows[slot, place, sensor] / normal.step_limit[sensor]) ** 2
+        else:
+            blame[sensor] = evidence[sensor]
+    total = blame.sum()
+    incident, gathered = state.incidents[slot, ANOMALY], state.evidence[slot, ANOMALY]
+    for sensor in range(len(blame)):
+        if 0 < total < np.inf:
+            gathered[WEIGHT, sensor] += score * blame[sensor] / total
+        if score > incident.peak:
+            gathered[ACTUAL, sensor] = batch.values[row, sensor]
+            gathered[EXPECTED, sensor] = batch.expected[row, sensor]
+    incident.peak = max(incident.peak, score)
+
+
+@compiled
+def _name_leaders(state: State, slot: int) -> bool:
+    """Whether there is news: the incident opens, or a sensor not yet named has taken the lead."""
+    weight, named = state.evidence[slot, ANOMALY, WEIGHT], state.named[slot]
+    is_open = state.incidents[slot, ANOMALY].open
+    if is_open and named[weight.argmax()]:
+        return False
+    least = min(NAMED_SHARE * weight.sum(), weight.max())
+    for sensor in range(len(weight)):
+        named[sensor] = weight[sensor] >= least or (is_open and named[sensor])
+    return True
+
+
+@compiled
+def _named_sensor_is_missing(state: State, batch: Batch, slot: int, row: int) -> bool:
+    """A fault has not ended because the sensor that showed it has stopped reporting."""
+    leader = state.evidence[slot, ANOMALY, WEIGHT].argmax()
+    return not math.isfinite(batch.values[row, leader])

@@ -1,0 +1,105 @@
+"""The event message: an incident's change as a CloudEvent."""
+
+import hashlib
+import math
+from typing import Annotated, Literal, get_args
+
+import msgspec
+import numpy as np
+
+from offkilter.engine.alarms import NAMED_SHARE
+from offkilter.engine.incidents import Change
+from offkilter.engine.trained import Trained
+from offkilter.readings.columns import spell_time
+
+MOST_SENSORS = 20
+
+Kind = Literal["anomaly", "shift", "data"]
+Type = Literal[
+    "offkilter.incident.opened", "offkilter.incident.updated", "offkilter.incident.closed"
+]
+Time = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
+
+
+class Sensor(msgspec.Struct):
+    """A sensor's share of the evidence, and its values at the incident's worst moment so far."""
+
+    name: str
+    share: float
+    actual: float | None
+    expected: float | None
+
+
+class ModelId(msgspec.Struct):
+    """The model that raised the event."""
+
+    detector: str
+    version: str
+
+
+class Incident(msgspec.Struct):
+    """`score` is the highest so far; 1.0 is the alarm threshold."""
+
+    incident: str
+    kind: Kind
+    started: Time
+    score: float
+    sensors: list[Sensor]
+    model: ModelId
+
+
+class Event(msgspec.Struct):
+    """A CloudEvent in structured JSON. `subject` is the asset and `time` is event time."""
+
+    specversion: Literal["1.0"]
+    id: str
+    source: Literal["/offkilter"]
+    type: Type
+    subject: str
+    time: Time
+    data: Incident
+
+
+def describe(change: Change, asset: str, time: int, trained: Trained) -> Event:
+    kind = get_args(Kind)[change.kind]
+    identity = f"{asset}\0{kind}\0{change.started}\0{change.started_row}"
+    incident = hashlib.sha256(identity.encode()).hexdigest()[:24]
+    return Event(
+        specversion="1.0",
+        id=f"{incident}-{change.sequence}",
+        source="/offkilter",
+        type=get_args(Type)[change.action],
+        subject=asset,
+        time=spell_time(time),
+        data=Incident(
+            incident=incident,
+            kind=kind,
+            started=spell_time(change.started),
+            score=float(f"{change.score:.3g}"),
+            sensors=_leading_sensors(change, trained),
+            model=ModelId(trained.detector, trained.version),
+        ),
+    )
+
+
+def _leading_sensors(change: Change, trained: Trained) -> list[Sensor]:
+    weight, actual, expected = change.evidence
+    share = weight / (weight.sum() or 1)
+    least = min(NAMED_SHARE, share.max() / 4)
+    return [
+        Sensor(
+            trained.sensors[sensor],
+            round(float(share[sensor]), 2),
+            _rounded(actual[sensor], trained.normal.scale[sensor]),
+            _rounded(expected[sensor], trained.normal.scale[sensor]),
+        )
+        for sensor in np.argsort(-share, kind="stable")[:MOST_SENSORS]
+        if share[sensor] >= least
+    ]
+
+
+def _rounded(value: float, scale: float) -> float | None:
+    """To about a hundredth of the sensor's spread: further digits are rounding noise."""
+    if not math.isfinite(value):
+        return None
+    return round(float(value), 2 - math.floor(math.log10(scale)))

@@ -1,0 +1,44 @@
+"""The life of an incident of any kind: begun, reported, closed."""
+
+from typing import NamedTuple
+
+from offkilter.engine.batch import compiled
+from offkilter.engine.state import State
+from offkilter.readings.columns import Array
+
+OPENED, UPDATED, CLOSED = range(3)
+
+
+class Change(NamedTuple):
+    """A step in an incident's life, caused by one row of the batch."""
+
+    row: int
+    kind: int
+    action: int
+    started: int
+    started_row: int
+    sequence: int
+    score: float
+    evidence: Array  # [3, sensors]
+
+
+@compiled
+def begin(state: State, slot: int, kind: int, time: int) -> None:
+    """Start to gather evidence for an incident that may open."""
+    incident = state.incidents[slot, kind]
+    incident.started = time
+    incident.row = state.counters[slot].seen
+    incident.events = 0
+    incident.peak = 0.0
+    state.evidence[slot, kind] = 0.0
+
+
+@compiled
+def report(state: State, slot: int, kind: int, action: int, row: int) -> Change:
+    incident = state.incidents[slot, kind]
+    incident.open = action != CLOSED
+    incident.events += 1
+    evidence = state.evidence[slot, kind].copy()
+    return Change(
+        row, kind, action, incident.started, incident.row, incident.events, incident.peak, evidence
+    )

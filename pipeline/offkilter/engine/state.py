@@ -1,0 +1,129 @@
+"""What the engine remembers about each asset: arrays whose first axis is the asset's slot."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from offkilter.engine.trained import Trained
+from offkilter.readings.columns import Array
+
+ANOMALY, SHIFT, DATA = range(3)  # the kinds of incident
+WEIGHT, ACTUAL, EXPECTED = range(3)  # what an incident records about each sensor
+
+_COUNTERS = np.dtype(
+    [
+        ("seen", "<i8"),  # rows so far
+        ("filled", "<i8"),  # rows in the window
+        ("over", "<i8"),  # rows in a row above the threshold
+        ("calm", "<i8"),  # calm rows in a row, during an anomaly
+        ("settling", "<i8"),  # rows summed in `fault_sum`
+        ("unknown", "<i8"),  # 1 if training did not see this asset
+    ]
+)
+_INCIDENT = np.dtype(
+    [
+        ("open", "<i8"),
+        ("started", "<i8"),  # event time
+        ("row", "<i8"),  # the asset's `seen` then; tells incidents of equal time apart
+        ("events", "<i8"),  # published so far
+        ("peak", "<f8"),  # highest score
+    ]
+)
+
+
+class State(NamedTuple):
+    counters: Array  # [slots]
+    rows: Array  # [slots, history + block, sensors] the window, less the level
+    normal: Array  # [slots, block] 1 where a row of the block may be learned
+    home: Array  # [slots, sensors] the trained normal; frozen
+    level: Array  # [slots, sensors] the trend
+    tolerance: Array  # [slots, sensors] distance from home at which the level is a shift
+    recent: Array  # [slots, sensors] short-run mean of the rows
+    held: Array  # [slots, sensors] the last value that was not missing
+    missing: Array  # [slots, sensors] rows since then
+    fault_sum: Array  # [slots, sensors] sum of the rows since an anomaly began or last settled
+    named: Array  # [slots, sensors] whether the open anomaly's events have named the sensor
+    incidents: Array  # [slots, kinds]
+    evidence: Array  # [slots, kinds, 3, sensors]
+    weights: Array  # [slots, weights]
+    memory: Array  # [slots, memory]
+
+
+class Fleet:
+    """The state of every asset that has been seen, and each one's slot in it."""
+
+    def __init__(self, trained: Trained) -> None:
+        self._blank = _blank_state(trained)
+        self._homes = dict(zip(trained.assets, trained.normal.homes, strict=True))
+        self._slots: dict[str, int] = {}
+        self.state = State(*(array[:0] for array in self._blank))
+
+    def __contains__(self, asset: str) -> bool:
+        return asset in self._slots
+
+    def slots(self, assets: Sequence[str]) -> Array:
+        """The slot of each asset. One that is new gets a blank state."""
+        if new := [asset for asset in assets if asset not in self._slots]:
+            self._admit(new)
+        return np.array([self._slots[asset] for asset in assets], np.int64)
+
+    def dump(self, assets: Sequence[str]) -> list[bytes]:
+        """Each asset's whole state. Only an engine with the same model can load it."""
+        slots = self.slots(assets)
+        packed = np.hstack([_as_bytes(array)[slots] for array in self.state])
+        return [row.tobytes() for row in packed]
+
+    def load(self, dumps: dict[str, bytes]) -> None:
+        slots = self.slots(list(dumps))
+        widths = [array.nbytes for array in self._blank]
+        packed = np.frombuffer(b"".join(dumps.values()), np.uint8).reshape(len(slots), sum(widths))
+        for array, part in zip(self.state, np.hsplit(packed, np.cumsum(widths)[:-1]), strict=True):
+            _as_bytes(array)[slots] = part
+
+    def _admit(self, assets: list[str]) -> None:
+        first, end = len(self._slots), len(self._slots) + len(assets)
+        if end > len(self.state.counters):
+            room = end + end // 2
+            self.state = State(*(np.resize(a, (room, *a.shape[1:])) for a in self.state))
+        state = self.state
+        for array, blank in zip(state, self._blank, strict=True):
+            array[first:end] = blank
+        for slot, asset in enumerate(assets, first):
+            self._slots[asset] = slot
+            if (home := self._homes.get(asset)) is not None:
+                state.home[slot] = state.level[slot] = state.held[slot] = home
+                state.counters["unknown"][slot] = 0
+
+
+def _as_bytes(array: Array) -> Array:
+    """A writable view with one row of bytes per slot."""
+    return array.reshape(len(array), array[0].size).view(np.uint8)
+
+
+def _blank_state(trained: Trained) -> State:
+    """The state of one asset that training did not see, before its first reading."""
+    rules, normal, sensors = trained.rules, trained.normal, len(trained.sensors)
+
+    def zeros(*shape: int, dtype: np.dtype | str = "<f4") -> Array:
+        return np.zeros((1, *shape), dtype)
+
+    counters = zeros(dtype=_COUNTERS)
+    counters["unknown"] = 1
+    return State(
+        counters=counters,
+        rows=zeros(rules.history_rows + rules.block_rows, sensors),
+        normal=zeros(rules.block_rows),
+        home=zeros(sensors),
+        level=zeros(sensors),
+        tolerance=normal.drift_limit[None],
+        recent=zeros(sensors),
+        held=zeros(sensors),
+        missing=zeros(sensors, dtype="<i8"),
+        fault_sum=zeros(sensors, dtype="<f8"),
+        named=zeros(sensors, dtype="?"),
+        incidents=zeros(3, dtype=_INCIDENT),
+        evidence=zeros(3, 3, sensors, dtype="<f8"),
+        weights=normal.weights[None],
+        memory=normal.memory[None],
+    )

@@ -1,0 +1,1 @@
+"""A trained model: its folder on disk, and backtests."""

@@ -1,0 +1,31 @@
+"""The model as Python users hold it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from offkilter.engine.trained import Trained
+from offkilter.model.backtest import Backtest, run_backtest
+from offkilter.model.folder import write_folder
+from offkilter.readings.frames import Layout, read_frame
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    trained: Trained
+
+    def __repr__(self) -> str:
+        trained = self.trained
+        return f"<Model {trained.detector} {trained.version}, {len(trained.sensors)} sensors>"
+
+    def backtest(self, frame: Any, *, adapt: bool = True, **layout: Any) -> Backtest:
+        """Score a pandas or polars frame as the worker would have.
+
+        `layout` takes `time_column`, `asset_column`, `label_column` and `ignore`.
+        """
+        readings = read_frame(frame, Layout(**layout), self.trained.sensors)
+        return run_backtest(self.trained, readings, adapt=adapt)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_folder(self.trained, Path(path))

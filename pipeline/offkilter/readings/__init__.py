@@ -1,0 +1,1 @@
+"""Messages, files and frames, turned into columns."""

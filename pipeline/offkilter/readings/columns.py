@@ -1,0 +1,58 @@
+"""The one shape that readings take inside Offkilter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+# The years 1 to 9999, less a margin for rounding: what an event's `time` can spell.
+EARLIEST, LATEST = -6.2e16, 2.53e17
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Rows of many assets. Each asset's rows are in the order in which they are scored."""
+
+    sensors: Sequence[str]
+    assets: Sequence[str]  # each name once
+    asset: Array  # [rows] int64 index into `assets`
+    time: Array  # [rows] int64 microseconds since 1970
+    values: Array  # [rows, sensors] float64, NaN where missing
+    labels: Array | None = None  # [rows] bool, true on a known fault
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, rows: Array | slice) -> Self:
+        """The chosen rows, naming only the assets among them."""
+        kept, asset = np.unique(self.asset[rows], return_inverse=True)
+        return type(self)(
+            self.sensors,
+            [self.assets[index] for index in kept],
+            asset,
+            self.time[rows],
+            self.values[rows],
+            None if self.labels is None else self.labels[rows],
+        )
+
+
+def epoch_to_microseconds(numbers: Array) -> Array:
+    """Read epoch numbers as seconds, milli-, micro- or nanoseconds, by their size."""
+    size = np.abs(numbers)
+    factor = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    microseconds: Array = np.rint(numbers * factor)
+    return microseconds
+
+
+def spell_time(microseconds: int) -> str:
+    """RFC 3339 in UTC, to the millisecond unless there is more to say."""
+    precision = "microseconds" if microseconds % 1000 else "milliseconds"
+    moment = EPOCH + microseconds * MICROSECOND
+    return moment.isoformat(timespec=precision).replace("+00:00", "Z")

@@ -1,0 +1,124 @@
+"""The reading message: Kafka values to columns, and back."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from offkilter.readings.columns import (
+    EARLIEST,
+    EPOCH,
+    LATEST,
+    MICROSECOND,
+    Array,
+    Readings,
+    epoch_to_microseconds,
+    spell_time,
+)
+
+Value = float | bool | None
+
+
+class Reading(msgspec.Struct, gc=False):
+    """The values of one asset's sensors at one time. Key the record by asset."""
+
+    asset: Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
+    ts: Annotated[
+        float | datetime,
+        msgspec.Meta(description="RFC 3339 (UTC if it has no zone), or epoch s, ms, us or ns"),
+    ]
+    values: dict[str, Value]
+
+
+class Decoded(NamedTuple):
+    readings: Readings
+    source: Array  # for each reading, the index of its message
+    refused: dict[int, str]  # the reason, by index of message
+
+
+class ReadingDecoder:
+    """Decodes messages straight into a model's sensor order. Unknown sensors are skipped."""
+
+    def __init__(self, sensors: Sequence[str]) -> None:
+        self._sensors = sensors
+        names = {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}
+        fields: list[Any] = [(field, Value, math.nan) for field in names]
+        values = msgspec.defstruct("Values", fields, rename=names, gc=False)
+        self._type = msgspec.defstruct("Reading", [("values", values)], bases=(Reading,))
+        self._decode = msgspec.json.Decoder(self._type, strict=False).decode
+
+    def __call__(self, messages: Sequence[bytes | None]) -> Decoded:
+        parsed, refused = self._parse(messages)
+        source = np.delete(np.arange(len(messages)), list(refused))
+        time = _microseconds([reading.ts for reading in parsed])
+        timely = (time > EARLIEST) & (time < LATEST)
+        if not timely.all():
+            refused |= dict.fromkeys(source[~timely].tolist(), "`ts` is not a possible time")
+            parsed = [parsed[index] for index in np.flatnonzero(timely)]
+            source, time = source[timely], time[timely]
+
+        assets: dict[str, int] = {}
+        asset = [assets.setdefault(reading.asset, len(assets)) for reading in parsed]
+        rows = map(msgspec.structs.astuple, [reading.values for reading in parsed])
+        shape = len(parsed), len(self._sensors)
+        values = np.fromiter(chain.from_iterable(rows), np.float64, math.prod(shape))
+        readings = Readings(
+            self._sensors,
+            list(assets),
+            np.array(asset, np.int64),
+            time.astype(np.int64),
+            values.reshape(shape),
+        )
+        return Decoded(readings, source, refused)
+
+    def _parse(self, messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
+        parsed: list[Any] = []
+        refused: dict[int, str] = {}
+        for index, message in enumerate(messages):
+            if message is None:
+                refused[index] = "the record is a tombstone: it has no value"
+                continue
+            try:
+                parsed.append(self._decode(message))
+            except (ValueError, RecursionError) as error:
+                try:
+                    # Python producers write a bare NaN, which strict JSON forbids.
+                    reading: Any = msgspec.convert(json.loads(message), self._type, strict=False)
+                    reading.asset.encode()
+                    parsed.append(reading)
+                except (ValueError, RecursionError):
+                    refused[index] = str(error)
+        return parsed, refused
+
+
+def _microseconds(stamps: list[Any]) -> Array:
+    try:
+        return epoch_to_microseconds(np.array(stamps, np.float64))
+    except TypeError:  # some are datetimes
+        spelled = np.array([isinstance(stamp, datetime) for stamp in stamps])
+        numbers = np.array(
+            [
+                (stamp.replace(tzinfo=stamp.tzinfo or UTC) - EPOCH) / MICROSECOND
+                if isinstance(stamp, datetime)
+                else stamp
+                for stamp in stamps
+            ]
+        )
+        return np.where(spelled, numbers, epoch_to_microseconds(numbers))
+
+
+def encode_readings(readings: Readings) -> Iterator[tuple[bytes, bytes]]:
+    """Each row as a record's key and value. A missing value is sent as null."""
+    for asset, time, values in zip(readings.asset, readings.time, readings.values, strict=True):
+        name = readings.assets[asset]
+        message = {
+            "asset": name,
+            "ts": spell_time(int(time)),
+            "values": dict(zip(readings.sensors, values.tolist(), strict=True)),
+        }
+        yield name.encode(), msgspec.json.encode(message)

@@ -1,0 +1,25 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from offkilter_training import train
+from tests.support.plant import pump
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model():
+    """The default detector, trained on a healthy `pump`."""
+    return train(pump(3000, seed=100))
+
+
+@pytest.fixture(scope="session")
+def model_folder(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "pump"
+    model.save(folder)
+    return folder

@@ -1,0 +1,62 @@
+"""Small simulated data, and ways to look at the events that it gives."""
+
+import numpy as np
+import polars as pl
+
+START_MS = 1_767_225_600_000  # 2026-01-01
+
+
+def pump(rows, seed=0, asset="pump-1"):
+    """A healthy pump at a row a second: `temp` is 60 ± 2, and `flow` and `power` share a load."""
+    rng = np.random.default_rng(seed)
+    load = np.sin(2 * np.pi * np.arange(rows) / 50 + rng.uniform(0, 2 * np.pi))
+    return pl.DataFrame(
+        {
+            "asset": [asset] * rows,
+            "time": pl.Series(START_MS + 1000 * np.arange(rows)).cast(pl.Datetime("ms", "UTC")),
+            "temp": rng.normal(60, 2, rows),
+            "flow": rng.normal(32 + 2 * load, 0.3),
+            "power": rng.normal(15 + load, 0.15),
+            "vibration": rng.normal(1.5, 0.1, rows),
+        }
+    )
+
+
+def add(frame, sensor, amount, start=0, end=None):
+    """The frame with `amount` (a number or an array) added to a sensor from `start` to `end`."""
+    values = frame[sensor].to_numpy().copy()
+    values[start:end] += amount
+    return frame.with_columns(pl.Series(sensor, values))
+
+
+def row_of(event):
+    """The row of a `pump` at which an event was raised."""
+    return int(np.datetime64(event["time"].rstrip("Z"), "ms").astype(int) - START_MS) // 1000
+
+
+def outline(events):
+    """Each event as (asset, kind, action, leading sensor)."""
+    return [
+        (e["subject"], e["data"]["kind"], e["type"].split(".")[-1], e["data"]["sensors"][0]["name"])
+        for e in events
+    ]
+
+
+def assert_same_events(events, wanted):
+    """The same events in the same order for each asset. Figures may differ in the last digit."""
+
+    def split(event):
+        data = event["data"]
+        figures = [data["score"]] + [s[k] for s in data["sensors"] for k in ("actual", "expected")]
+        rest = {
+            **event,
+            "data": {**data, "score": 0, "sensors": [s["name"] for s in data["sensors"]]},
+        }
+        return rest, np.array(figures, float)
+
+    found, wanted = (
+        [split(e) for e in sorted(es, key=lambda e: e["subject"])] for es in (events, wanted)
+    )
+    assert [rest for rest, _ in found] == [rest for rest, _ in wanted]
+    for (_, figures), (_, wanted_figures) in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(figures, wanted_figures, rtol=0.011)

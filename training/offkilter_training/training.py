@@ -1,0 +1,85 @@
+"""From history to a model: prepare, fit, export, calibrate."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pydantic
+import torch
+
+from offkilter.engine.trained import Rules, Trained
+from offkilter.errors import InputError
+from offkilter.model.folder import versioned
+from offkilter.readings.columns import Readings
+from offkilter_training.calibration import calibrate
+from offkilter_training.detector import Detector
+from offkilter_training.detectors import DETECTORS
+from offkilter_training.export import export_graphs
+from offkilter_training.history import History, Split
+from offkilter_training.normal import measure_normal, scale_and_detrend
+
+CLOSE_ROWS = 30
+
+
+def train_detector(
+    readings: Readings, name: str, seed: int = 0, settings: Mapping[str, Any] | None = None
+) -> Trained:
+    """The same readings, settings and seed give the same model on the same machine."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        detector = build_detector(name, readings.sensors, settings or {})
+        chosen = detector.settings
+        split = Split.of(readings)
+        for held_out in (False, True):  # refuse too little data before any work
+            split.window_ends(detector.history_rows + chosen.shortest_fault_rows, held_out=held_out)
+
+        trend_rate = 1 / chosen.trend_rows if chosen.detrend else 0.0
+        scaled = scale_and_detrend(split, 0.0 if detector.trend_takes_faults else trend_rate)
+        rows = torch.tensor(scaled.rows, dtype=torch.float32)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        detector.to(device).fit(History(split, rows.to(device)))
+        detector.cpu().eval()
+        graphs = export_graphs(detector, rows[split.normal])
+
+    weights, memory = detector.first_weights().detach(), detector.first_memory()
+    trained = Trained(
+        detector=name,
+        sensors=list(readings.sensors),
+        assets=list(split.readings.assets),
+        rules=Rules(
+            history_rows=detector.history_rows,
+            block_rows=detector.block_rows,
+            threshold=1.0,
+            open_rows=chosen.shortest_fault_rows,
+            close_rows=CLOSE_ROWS,
+            settle_rows=chosen.settle_rows,
+            trend_rate=trend_rate,
+            trend_takes_faults=detector.trend_takes_faults,
+            weight_bound=float(detector.weight_bound),
+        ),
+        normal=measure_normal(
+            split, scaled, detector.history_rows, weights.numpy(), memory.numpy()
+        ),
+        graphs=graphs,
+        training={
+            "seed": seed,
+            "normal_rows": int(split.normal.sum()),
+            "settings": chosen.model_dump(mode="json"),
+            "findings": detector.findings(),
+        },
+    )
+    threshold = detector.threshold or calibrate(trained, split, chosen.false_incidents_per_week)
+    rules = trained.rules._replace(threshold=float(threshold))
+    return versioned(dataclasses.replace(trained, rules=rules))
+
+
+def build_detector(name: str, sensors: Sequence[str], settings: Mapping[str, Any]) -> Detector[Any]:
+    if name not in DETECTORS:
+        raise InputError(f"there is no detector {name!r}: choose one of {', '.join(DETECTORS)}")
+    kind = DETECTORS[name]
+    try:
+        return kind(sensors, kind.settings_type(**settings))
+    except pydantic.ValidationError as error:
+        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+        known = ", ".join(kind.settings_type.model_fields)
+        raise InputError(f"bad setting {'; '.join(problems)}. {name} takes {known}") from error
