@@ -4,7 +4,6 @@ import dataclasses
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import run_backtest
@@ -49,8 +48,7 @@ def _sustained_scores(trained: Trained, split: Split) -> Array:
     )
     scores = np.full(len(needed), np.nan)
     scores[needed] = run_backtest(silent, readings).scores["score"].to_numpy() * _NEVER
-    sustained: Array = sliding_window_view(scores, rules.open_rows).min(axis=1)
-    return sustained[ends - rules.open_rows + 1]
+    return np.asarray(scores[ends[:, None] - np.arange(rules.open_rows)].min(axis=1))
 
 
 def _row_interval(split: Split) -> float:

@@ -13,7 +13,7 @@ from offkilter.model.folder import versioned
 from offkilter.readings.columns import Readings
 from offkilter_training.calibration import calibrate
 from offkilter_training.detector import Detector
-from offkilter_training.detectors import DETECTORS
+from offkilter_training.detectors import detector_type
 from offkilter_training.export import export_graphs
 from offkilter_training.history import History, Split
 from offkilter_training.normal import measure_normal, scale_and_detrend
@@ -74,9 +74,7 @@ def train_detector(
 
 
 def build_detector(name: str, sensors: Sequence[str], settings: Mapping[str, Any]) -> Detector[Any]:
-    if name not in DETECTORS:
-        raise InputError(f"there is no detector {name!r}: choose one of {', '.join(DETECTORS)}")
-    kind = DETECTORS[name]
+    kind = detector_type(name)
     try:
         return kind(sensors, kind.settings_type(**settings))
     except pydantic.ValidationError as error:
