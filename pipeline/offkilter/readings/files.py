@@ -13,5 +13,10 @@ def read_files(
     paths: Sequence[Path], layout: Layout, sensors: Sequence[str] | None = None
 ) -> Readings:
     """Readings from one or more files, in their row order."""
-    tables = [pl.read_parquet(p) if p.suffix == ".parquet" else pl.read_csv(p) for p in paths]
+    tables = [pl.read_parquet(p) if p.suffix == ".parquet" else _read_csv(p) for p in paths]
     return read_frame(pl.concat(tables), layout, sensors)
+
+
+def _read_csv(path: Path) -> pl.DataFrame:
+    header = pl.read_lines(path, n_rows=1).item()
+    return pl.read_csv(path, separator=max(",;\t", key=header.count), infer_schema_length=None)
