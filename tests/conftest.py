@@ -6,7 +6,9 @@ import pytest
 from hypothesis import settings
 
 from offkilter_training import train
+from tests.support.broker import NoBrokerError, apache_kafka
 from tests.support.plant import pump
+from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -23,3 +25,19 @@ def model_folder(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "pump"
     model.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def brokers():
+    """The address of a real Apache Kafka."""
+    try:
+        with apache_kafka() as address:
+            yield address
+    except NoBrokerError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def site(brokers, model_folder, tmp_path):
+    with Site(brokers, model_folder, tmp_path) as site:
+        yield site

@@ -8,6 +8,10 @@ import typer
 
 from offkilter.cli.backtest import backtest
 from offkilter.cli.config import accept_config
+from offkilter.cli.demo import demo
+from offkilter.cli.replay import replay
+from offkilter.cli.run import run
+from offkilter.cli.watch import watch
 from offkilter.errors import InputError
 
 
@@ -21,7 +25,7 @@ def build_app() -> typer.Typer:
     )
     # Training joins through entry points, so that serving never imports it.
     training = [entry.load() for entry in entry_points(group="offkilter.commands")]
-    for command in (*training, backtest):
+    for command in (demo, *training, backtest, run, replay, watch):
         app.command()(command)
     return app
 

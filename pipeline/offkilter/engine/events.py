@@ -9,25 +9,32 @@ import numpy as np
 
 from offkilter.engine.alarms import NAMED_SHARE
 from offkilter.engine.incidents import Change
+from offkilter.engine.state import ANOMALY
 from offkilter.engine.trained import Trained
 from offkilter.readings.columns import spell_time
 
 MOST_SENSORS = 20
+MOST_NEIGHBOURS = 3
 
 Kind = Literal["anomaly", "shift", "data"]
 Type = Literal[
     "offkilter.incident.opened", "offkilter.incident.updated", "offkilter.incident.closed"
 ]
+CLOSED_TYPE: Type = "offkilter.incident.closed"
 Time = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
 
 
-class Sensor(msgspec.Struct):
-    """A sensor's share of the evidence, and its values at the incident's worst moment so far."""
+class Sensor(msgspec.Struct, omit_defaults=True):
+    """A sensor's share of the evidence, and its values at the incident's worst moment so far.
+
+    `neighbours` are the sensors that its forecast relies on most, if the detector has a graph.
+    """
 
     name: str
     share: float
     actual: float | None
     expected: float | None
+    neighbours: list[str] = []
 
 
 class ModelId(msgspec.Struct):
@@ -82,9 +89,19 @@ def describe(change: Change, asset: str, time: int, trained: Trained) -> Event:
     )
 
 
+def closing(latest: Event, time: int) -> Event:
+    """Ends an incident that no engine holds any more."""
+    incident, _, sequence = latest.id.partition("-")
+    return msgspec.structs.replace(
+        latest, id=f"{incident}-{int(sequence) + 1}", type=CLOSED_TYPE, time=spell_time(time)
+    )
+
+
 def _leading_sensors(change: Change, trained: Trained) -> list[Sensor]:
     weight, actual, expected = change.evidence
     share = weight / (weight.sum() or 1)
+    graph = trained.training.get("findings", {}).get("neighbours", {})
+    neighbours = graph if change.kind == ANOMALY else {}
     least = min(NAMED_SHARE, share.max() / 4)
     return [
         Sensor(
@@ -92,6 +109,10 @@ def _leading_sensors(change: Change, trained: Trained) -> list[Sensor]:
             round(float(share[sensor]), 2),
             _rounded(actual[sensor], trained.normal.scale[sensor]),
             _rounded(expected[sensor], trained.normal.scale[sensor]),
+            [
+                other["name"]
+                for other in neighbours.get(trained.sensors[sensor], [])[:MOST_NEIGHBOURS]
+            ],
         )
         for sensor in np.argsort(-share, kind="stable")[:MOST_SENSORS]
         if share[sensor] >= least

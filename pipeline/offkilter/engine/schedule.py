@@ -27,6 +27,8 @@ class Turn(NamedTuple):
 
 def turns(slots: Array, filled: Array, rules: Rules, most_rows: int) -> Iterator[Turn]:
     """Turns for rows of the given slots, whose windows hold `filled[slot]` rows so far."""
+    if not len(slots):
+        return
     order = np.argsort(slots, kind="stable")
     slots = slots[order]
     new_asset = np.diff(slots, prepend=-1) != 0

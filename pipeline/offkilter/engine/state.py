@@ -57,15 +57,21 @@ class Fleet:
         self._blank = _blank_state(trained)
         self._homes = dict(zip(trained.assets, trained.normal.homes, strict=True))
         self._slots: dict[str, int] = {}
-        self.state = State(*(array[:0] for array in self._blank))
+        self._free = [0]
+        self.state = State(*(array.copy() for array in self._blank))
+        self.bytes_per_asset = sum(array.nbytes for array in self._blank)
 
-    def __contains__(self, asset: str) -> bool:
-        return asset in self._slots
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def strangers(self, assets: Sequence[str]) -> list[int]:
+        """The indices of the assets that have no slot yet."""
+        return [index for index, asset in enumerate(assets) if asset not in self._slots]
 
     def slots(self, assets: Sequence[str]) -> Array:
         """The slot of each asset. One that is new gets a blank state."""
-        if new := [asset for asset in assets if asset not in self._slots]:
-            self._admit(new)
+        if new := self.strangers(assets):
+            self._admit([assets[index] for index in new])
         return np.array([self._slots[asset] for asset in assets], np.int64)
 
     def dump(self, assets: Sequence[str]) -> list[bytes]:
@@ -75,21 +81,28 @@ class Fleet:
         return [row.tobytes() for row in packed]
 
     def load(self, dumps: dict[str, bytes]) -> None:
+        if not dumps:
+            return
         slots = self.slots(list(dumps))
         widths = [array.nbytes for array in self._blank]
         packed = np.frombuffer(b"".join(dumps.values()), np.uint8).reshape(len(slots), sum(widths))
         for array, part in zip(self.state, np.hsplit(packed, np.cumsum(widths)[:-1]), strict=True):
             _as_bytes(array)[slots] = part
 
+    def forget(self, assets: Sequence[str]) -> None:
+        """Free the assets' slots for others."""
+        self._free += [self._slots.pop(asset) for asset in assets]
+
     def _admit(self, assets: list[str]) -> None:
-        first, end = len(self._slots), len(self._slots) + len(assets)
-        if end > len(self.state.counters):
-            room = end + end // 2
+        if len(assets) > len(self._free):
+            size = len(self.state.counters)
+            room = (size + len(assets)) * 3 // 2
             self.state = State(*(np.resize(a, (room, *a.shape[1:])) for a in self.state))
-        state = self.state
+            self._free[:0] = reversed(range(size, room))
+        state, slots = self.state, [self._free.pop() for _ in assets]
         for array, blank in zip(state, self._blank, strict=True):
-            array[first:end] = blank
-        for slot, asset in enumerate(assets, first):
+            array[slots] = blank
+        for asset, slot in zip(assets, slots, strict=True):
             self._slots[asset] = slot
             if (home := self._homes.get(asset)) is not None:
                 state.home[slot] = state.level[slot] = state.held[slot] = home

@@ -1,0 +1,16 @@
+"""`offkilter demo`."""
+
+import sys
+
+from offkilter.cli.output import event_line
+
+
+def demo() -> None:
+    """Stream a simulated pump fleet through a real worker, on an embedded broker."""
+    from offkilter.demo.fleet import STORY
+    from offkilter.demo.stream import stream_fleet
+
+    print(f"{STORY}\n\nStarting the broker and the worker...", file=sys.stderr)
+    for event in stream_fleet():
+        print(event_line(event), flush=True)
+    print("Done. For your own data, see `offkilter train --help`.", file=sys.stderr)

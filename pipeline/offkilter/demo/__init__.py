@@ -1,0 +1,1 @@
+"""A simulated pump fleet, and a model that was trained on its history."""

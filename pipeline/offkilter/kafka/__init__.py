@@ -1,0 +1,1 @@
+"""Plain Kafka clients, on confluent-kafka."""

@@ -1,0 +1,1 @@
+"""The Faust worker: readings from Kafka through the engine, events and state back to Kafka."""

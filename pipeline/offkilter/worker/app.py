@@ -1,0 +1,118 @@
+"""The Faust app: one agent, one table, and an owner for each assigned partition."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Any, cast
+
+import faust
+from faust.app.base import BootStrategy
+from faust.types import TP
+
+from offkilter.engine.trained import Trained
+from offkilter.kafka.cluster import Cluster
+from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
+from offkilter.worker.owner import Owner, Workplace
+from offkilter.worker.settings import WorkerSettings
+from offkilter.worker.table import OwnerRestoredTables, StateTable
+
+
+class _ConsumeOnly(BootStrategy):
+    enable_kafka_producer = False  # owners produce, in transactions
+    enable_web = False  # it would serve the table's contents to anyone
+
+
+class ScoringApp(faust.App):
+    """After any unexpected error it only reports `failure`: the worker exits, and starts afresh."""
+
+    BootStrategy = _ConsumeOnly
+
+    def __init__(
+        self, trained: Trained, settings: WorkerSettings, cluster: Cluster, partitions: int
+    ) -> None:
+        super().__init__(
+            settings.group,
+            broker=[f"kafka://{broker.strip()}" for broker in cluster.brokers.split(",")],
+            broker_session_timeout=10,
+            broker_heartbeat_interval=1,
+            consumer_auto_offset_reset="none",  # records lost to retention must be noticed
+            store="memory://",
+            stream_buffer_maxsize=4,  # in fetches
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+            table_standby_replicas=0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            Table=StateTable,
+            TableManager=OwnerRestoredTables,
+        )
+        self.failure: asyncio.Future[BaseException] = self.loop.create_future()
+        self._owners: dict[TP, Owner] = {}
+        self._owning: list[asyncio.Task[None]] = []
+        self._assigned = self._retired = False
+
+        changelog = self.topic(settings.changelog, acks=False, allow_empty=True)
+        table = cast(StateTable, self.Table("assets", changelog_topic=changelog))
+        consumer = cast(FetchConsumer, self.consumer)
+        self._place = Workplace(trained, settings, cluster, consumer, table, partitions)
+        readings = self.topic(settings.input, schema=PassThrough(), acks=False)
+        self.agent(readings, name="score")(self._score)
+        self.on_partitions_assigned.connect(self._take_partitions)
+        self.on_partitions_revoked.connect(self._release_partitions)
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has joined its group and restored every partition that it was given."""
+        return self._assigned and len(self._place.consumer.cursors) == len(self._owners)
+
+    async def retire(self) -> None:
+        """Commit what is done, and take no partition again."""
+        self._retired = True
+        await self._release_partitions()
+
+    async def crash(self, reason: BaseException) -> None:
+        self._fail(reason)
+
+    async def _score(self, fetches: AsyncIterable[Fetch]) -> None:
+        try:
+            async for fetch in fetches:
+                if fetch.cursor in self._place.consumer.cursors:  # else it predates a rebalance
+                    await self._owners[fetch.cursor.partition].process(fetch)
+        except Exception as error:  # Faust would restart the agent at the next fetch
+            self._fail(error)
+
+    async def _take_partitions(self, *_: Any, **__: Any) -> None:
+        await self._release_partitions()
+        for tp in self.consumer.assignment():
+            if tp.topic == self._place.settings.input and not self._retired:
+                owner = self._owners[tp] = Owner(tp, self._place)
+                self._owning.append(asyncio.create_task(self._own(owner)))
+        self._assigned = True
+
+    async def _release_partitions(self, *_: Any, **__: Any) -> None:
+        self._assigned = False
+        for owner in self._owners.values():
+            owner.leave()
+        await asyncio.gather(*self._owning)
+        self._owners, self._owning = {}, []
+        self._place.table.forget()
+
+    async def _own(self, owner: Owner) -> None:
+        try:
+            await owner.run()
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        """Commit nothing more: the engine may have stopped half-way through a batch."""
+        self._retired = True
+        self._place.consumer.cursors.clear()
+        for task in self._owning:
+            task.cancel()
+        if not self.failure.done():
+            self.failure.set_result(error)
+
+    def _new_transport(self) -> FetchTransport:
+        return FetchTransport(self.conf.broker_consumer, self, loop=self.loop)
+
+    def _create_directories(self) -> None:
+        """All state is in Kafka."""

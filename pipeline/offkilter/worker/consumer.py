@@ -1,0 +1,144 @@
+"""A Faust consumer that hands the agent whole fetches, and leaves offsets to their owners.
+
+Faust's own makes four tasks per record, and commits offsets whether or not events were delivered.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import faust
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage, Message
+
+from offkilter.errors import InputError
+from offkilter.worker.partition import Consumed
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Cursor:
+    """Where one owner's next fetch starts."""
+
+    partition: TP
+    offset: int
+
+
+class Fetch(NamedTuple):
+    cursor: Cursor
+    start: int
+    end: int  # past any transaction markers
+    records: Sequence[Consumed]
+
+
+class PassThrough(faust.Schema[None, Fetch]):
+    def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
+        return consumer
+
+
+class FetchConsumer(driver.Consumer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.cursors: set[Cursor] = set()  # only these are fetched
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        if self.app.rebalancing or not self.cursors:  # Faust empties its queues in a rebalance
+            await self.sleep(0.05)
+            return
+        generation = self.app.consumer_generation_id
+        for fetch in await self._in_thread(self._fetch(list(self.cursors))):
+            tp = fetch.cursor.partition
+            value: Any = fetch
+            yield (
+                tp,
+                ConsumerMessage(
+                    *tp, 0, 0, 0, None, None, value, None, 0, 0, tp, generation_id=generation
+                ),
+            )
+
+    async def perform_seek(self) -> None:
+        """The cursors say where to read: group offsets only report progress."""
+
+    def track_message(self, message: Message) -> None:
+        """Nothing is acknowledged, so nothing is waited for."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would take the absence of its own commits for a stall."""
+
+    async def first_offset(self, tp: TP) -> int:
+        """Where a group with no stored state starts: its own offset, or else the earliest."""
+        client, partition = self._thread._ensure_consumer(), TopicPartition(*tp)
+        offset: int | None = await self._in_thread(client.committed(partition))
+        return (await self.earliest_offsets(partition))[partition] if offset is None else offset
+
+    async def report_progress(self, tp: TP, offset: int) -> bool:
+        """Commit the group's offset, which is there for lag monitors. False if that failed."""
+        commit = self._thread._ensure_consumer().commit({TopicPartition(*tp): offset})
+        try:
+            await asyncio.wait_for(self._in_thread(commit), timeout=2)
+        except (KafkaError, TimeoutError):
+            return False
+        return True
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _in_thread(self, work: Coroutine[Any, Any, Result]) -> Result:
+        running = asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop)
+        return await asyncio.wrap_future(running)
+
+    async def _fetch(self, cursors: list[Cursor]) -> list[Fetch]:
+        client = self._thread._ensure_consumer()
+        assignment = client._subscription.subscription.assignment
+        wanted = {TopicPartition(*cursor.partition): cursor for cursor in cursors}
+        if not (assignment and assignment.active and assignment.tps.issuperset(wanted)):
+            return []
+        for tp, cursor in wanted.items():
+            if assignment.state_value(tp)._position != cursor.offset:
+                client.seek(tp, cursor.offset)
+        try:
+            found = await client.getmany(*wanted, timeout_ms=200)
+        except OffsetOutOfRangeError as error:
+            return [await self._skip_removed(wanted[tp]) for tp in error.args[0]]
+        if not assignment.active:
+            return []
+        fetches = []
+        for tp, cursor in wanted.items():
+            if (end := assignment.state_value(tp).position) != cursor.offset:
+                fetches.append(Fetch(cursor, cursor.offset, end, found.get(tp, [])))
+                cursor.offset = end
+        return fetches
+
+    async def _skip_removed(self, cursor: Cursor) -> Fetch:
+        tp, start = TopicPartition(*cursor.partition), cursor.offset
+        earliest = (await self._thread._ensure_consumer().beginning_offsets([tp]))[tp]
+        if earliest <= start:
+            raise InputError(
+                f"{tp.topic} partition {tp.partition} ends before the stored offset {start}: "
+                "if the topic was made anew, use another --group"
+            )
+        log.error(
+            "%s partition %d: retention removed %d record(s) from offset %d that were still needed",
+            *(tp.topic, tp.partition, earliest - start, start),
+        )
+        cursor.offset = earliest
+        return Fetch(cursor, start, earliest, [])
+
+
+class FetchTransport(driver.Transport):
+    Consumer = FetchConsumer

@@ -1,0 +1,19 @@
+<!-- The jars that run an Apache Kafka broker for tests and benchmarks. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>offkilter</groupId>
+  <artifactId>kafka-jars</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.2.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
