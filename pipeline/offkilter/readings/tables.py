@@ -1,0 +1,226 @@
+"""One table's columns to rows of sensors, whether it is wide or long."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from offkilter.errors import InputError
+from offkilter.readings.cells import as_text, read_labels, read_numbers, unread
+from offkilter.readings.columns import Array, Readings
+from offkilter.readings.layout import (
+    Layout,
+    Warn,
+    find_role,
+    fold,
+    listed,
+    match_names,
+    tidy,
+    usual_for,
+)
+from offkilter.readings.long import bad_quality, spread
+from offkilter.readings.times import holds_times, read_times
+
+DEFAULT_ASSET = "default"
+
+# Series are kept apart from their names, which polars would read as patterns.
+Columns = list[tuple[str, pl.Series]]
+Table = dict[str, pl.Series]
+
+_NESTED = "values."  # where the reading message keeps its sensors
+_MOST_STATUS_WORDS = 10  # a column with more different words, and few numbers, is free text
+
+
+class Part(NamedTuple):
+    readings: Readings
+    timed: bool  # otherwise its times are 0
+    long: bool
+
+
+def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, warn: Warn) -> Part:
+    """The table's sensors, or those of `wanted` that it has. Each step takes its columns out."""
+    table = _named(columns, layout, warn)
+    rows = len(columns[0][1]) if columns else 0
+    if not rows or not table:
+        raise InputError("there are no rows of data: export some readings")
+    asset = _take_assets(table, rows, layout, warn)
+    tag = _take_tags(table, layout)
+    _mention_idle_ignores(columns, tag, layout, warn)
+    stream = (asset if tag is None else asset + "\0" + tag).hash()
+    time = _take_times(table, stream, layout, warn)
+    _leave_out_namesakes(table, layout, wanted, warn)
+
+    kept = pl.repeat(True, rows, eager=True)
+    for role, cells in {"time": time, "asset": asset, "sensor name": tag}.items():
+        if cells is not None and len(lacking := (kept & cells.is_null()).arg_true()):
+            warn(f"left out {len(lacking)} row(s) with no {role}, first data row {lacking[0] + 1}")
+            kept &= cells.is_not_null()
+    if not kept.any():
+        raise InputError("no row has a time, an asset and a sensor: check the column options")
+    keys = pl.DataFrame({"asset": asset}).with_columns(time=0 if time is None else time)
+    if not kept.all():
+        keys, table = keys.filter(kept), {name: c.filter(kept) for name, c in table.items()}
+
+    if tag is None:
+        table = {name.removeprefix(_NESTED): cells for name, cells in table.items()}
+    else:
+        keys, table = _widen(keys, tag.filter(kept), table, time is not None, layout, warn)
+    labels = _take_labels(table, layout, warn)
+    sensors = _read_sensors(table, layout, wanted, warn)
+    values = np.empty((len(keys), len(sensors)))
+    for index, numbers in enumerate(sensors.values()):
+        values[:, index] = numbers.to_numpy()
+    assets = keys["asset"].unique(maintain_order=True)
+    codes = keys["asset"].cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
+    times = keys["time"].to_numpy().astype(np.int64)
+    readings = Readings(list(sensors), assets.to_list(), codes, times, values, labels)
+    return Part(readings, time is not None, tag is not None)
+
+
+def _named(columns: Columns, layout: Layout, warn: Warn) -> Table:
+    table: Table = {}
+    for place, (name, cells) in enumerate(columns, 1):
+        name, cells = tidy(name), cells.alias("")
+        if not name or name.startswith(("Unnamed: ", "__index_level_")):  # pandas' own index
+            if holds_times(cells):
+                table[f"column {place}"] = cells
+            elif as_text(cells).count():
+                warn(f"left out column {place}, which has no name")
+        elif not layout.ignores(name.removeprefix(_NESTED)):
+            if name in table:
+                raise InputError(f"two columns are named {name!r}: rename one, or --ignore both")
+            table[name] = cells
+    return table
+
+
+def _mention_idle_ignores(
+    columns: Columns, tag: pl.Series | None, layout: Layout, warn: Warn
+) -> None:
+    names = [tidy(name).removeprefix(_NESTED) for name, _ in columns]
+    present = set(map(fold, names if tag is None else [*names, *tag.unique()]))
+    if idle := [name for name in layout.ignore if fold(name) not in present]:
+        warn(f"--ignore names {listed(idle)}, which the data does not have")
+
+
+def _take(role: str, table: Table, layout: Layout) -> pl.Series | None:
+    name = find_role(role, table, layout)
+    return None if name is None else table.pop(name)
+
+
+def _names(cells: pl.Series) -> pl.Series:
+    return as_text(cells).str.normalize("NFC")
+
+
+def _take_assets(table: Table, rows: int, layout: Layout, warn: Warn) -> pl.Series:
+    if (cells := _take("asset", table, layout)) is not None:
+        if (names := _names(cells)).count():
+            return names
+        warn(f"the asset column is empty, so all rows belong to {DEFAULT_ASSET!r}")
+    return pl.repeat(DEFAULT_ASSET, rows, eager=True)
+
+
+def _take_tags(table: Table, layout: Layout) -> pl.Series | None:
+    """Each row's sensor, if the table is long."""
+    sensor, value = (find_role(role, table, layout) for role in ("sensor", "value"))
+    if sensor and value:
+        return _names(table.pop(sensor))
+    if layout.sensor_column or layout.value_column:
+        raise InputError("a long table needs both --sensor-column and --value-column")
+    return None
+
+
+def _take_times(table: Table, stream: pl.Series, layout: Layout, warn: Warn) -> pl.Series | None:
+    cells = _take("time", table, layout)
+    date = find_role("date", table, layout)
+    if cells is None:
+        dated = [name for name in table if holds_times(table[name])]
+        if len(dated) > 1:
+            raise InputError(f"{listed(dated)} all hold times: choose one with --time-column")
+        if not dated:
+            return None
+        cells = table.pop(dated[0])
+    elif date and as_text(cells.head(100)).str.contains(r"^\d\d?:\d\d").any():
+        cells = as_text(table.pop(date)) + " " + as_text(cells)
+    return read_times(cells, stream, layout, warn)
+
+
+def _leave_out_namesakes(
+    table: Table, layout: Layout, wanted: Sequence[str] | None, warn: Warn
+) -> None:
+    """A second time or asset column is a sensor only if the user or the model says so."""
+    for role in ("time", "asset"):
+        for name in usual_for(role, table):
+            if wanted is None and not layout.named(role) and name != layout.label_column:
+                del table[name]
+                warn(f"left out a second {role} column, {name!r}: --{role}-column chooses")
+
+
+def _widen(
+    keys: pl.DataFrame, tag: pl.Series, table: Table, timed: bool, layout: Layout, warn: Warn
+) -> tuple[pl.DataFrame, Table]:
+    cells = table.pop(find_role("value", table, layout) or "")
+    if (quality := _take("quality", table, layout)) is not None:
+        if (bad := bad_quality(quality)).any():
+            warn(f"{bad.sum()} value(s) of bad quality are read as missing")
+        cells = cells.zip_with(~bad, cells.clear(len(cells)))
+    if not timed:  # each sensor's nth value makes its asset's nth row
+        keys = keys.with_columns(time=pl.int_range(pl.len()).over("asset", tag))
+    keys, row, wide = spread(keys, tag, cells, warn)
+    wide = {name: cells for name, cells in wide.items() if not layout.ignores(name)}
+
+    # The label is a column beside the values, or one of the tags.
+    label = find_role("label", table | wide, layout)
+    if label is not None and label in table:
+        faults = np.zeros(len(keys), bool)
+        faults[row[read_labels(label, table.pop(label), warn)]] = True
+        wide[label] = pl.Series(faults)
+    if table:
+        warn(f"left out {listed(table)}: a long table's sensors are all in one column")
+    return keys, wide
+
+
+def _take_labels(table: Table, layout: Layout, warn: Warn) -> Array | None:
+    name = find_role("label", table, layout)
+    labels = None if name is None else read_labels(name, table.pop(name), warn)
+    for other in usual_for("label", table):
+        del table[other]
+        warn(f"left out a second label column, {other!r}: --label-column chooses")
+    return labels
+
+
+def _read_sensors(table: Table, layout: Layout, wanted: Sequence[str] | None, warn: Warn) -> Table:
+    if wanted is not None:
+        pairs = match_names(wanted, table)
+        if not pairs:
+            raise InputError(
+                f"the model's sensors are {listed(wanted)}, and the data has none of them, "
+                f"only {listed(table) or 'its time and asset'}: rename the columns, or retrain"
+            )
+        known = set(pairs.values())
+        if unknown := [name for name in table if name not in known]:
+            warn(f"left out {listed(unknown)}, which the model does not know")
+        table = {sensor: table[name] for sensor, name in pairs.items()}
+
+    sensors, without_numbers = {}, []
+    words: Counter[str] = Counter()
+    for name, numbers in read_numbers(table, layout.decimal).items():
+        texts = unread(table[name], numbers)
+        is_text = len(texts) > numbers.count() and texts.n_unique() > _MOST_STATUS_WORDS
+        if wanted is None and (is_text or not numbers.count()):
+            without_numbers.append(name)
+            continue
+        sensors[name] = numbers
+        words.update(dict(texts.alias("text").value_counts(sort=True).iter_rows()))
+    if without_numbers:
+        warn(f"left out {listed(without_numbers)}: a sensor's column holds numbers")
+    if words:
+        common = [word for word, _ in words.most_common(3)]
+        warn(f"{words.total()} cell(s) such as {listed(common)} are read as missing")
+    if not sensors:
+        raise InputError(
+            "no column holds numbers: separate the columns with commas, semicolons, tabs or "
+            "bars, and keep units out of the cells"
+        )
+    return sensors
