@@ -6,13 +6,16 @@ from typing import Annotated, Any
 import yaml
 from typer import Option
 
-from offkilter.cli.options import AssetColumn, Data, Ignore, LabelColumn, TimeColumn
+from offkilter.cli.options import Data, takes_layout
 from offkilter.errors import InputError
+from offkilter.readings.layout import Layout
 from offkilter_training.extra import require_train_extra
 
 
+@takes_layout
 def train(
     data: Data,
+    layout: Layout,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     detector: Annotated[str, Option(metavar="NAME", help="The kind of detector.")] = "auto",
     seed: Annotated[int, Option(min=0, max=2**32, help="Seeds all that is random.")] = 0,
@@ -20,20 +23,15 @@ def train(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="A setting of the detector. Repeatable."),
     ] = None,
-    time_column: TimeColumn = None,
-    asset_column: AssetColumn = None,
-    label_column: LabelColumn = None,
-    ignore: Ignore = None,
 ) -> None:
     """Fit a detector on history and write a model folder."""
     require_train_extra()
     from offkilter.model.folder import check_destination, write_folder
     from offkilter.readings.files import read_files
-    from offkilter.readings.frames import Layout
 
     check_destination(out)
     chosen = dict(map(_parse_setting, settings or ()))
-    readings = read_files(data, Layout(time_column, asset_column, label_column, ignore or ()))
+    readings = read_files(data, layout)
 
     from offkilter_training.training import train_detector
 

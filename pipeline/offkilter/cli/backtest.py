@@ -8,33 +8,30 @@ from typing import Annotated
 from typer import Argument, Option
 
 import offkilter
-from offkilter.cli.options import AssetColumn, Data, Ignore, LabelColumn, TimeColumn
+from offkilter.cli.options import Data, takes_layout
 from offkilter.cli.output import event_line, progress_bar
 from offkilter.errors import InputError
+from offkilter.readings.layout import Layout
 
 log = logging.getLogger(__name__)
 
 
+@takes_layout
 def backtest(
     model: Annotated[Path, Argument(help="The model folder.")],
     data: Data,
+    layout: Layout,
     scores: Annotated[Path | None, Option(help="Write scores to this .csv or .parquet.")] = None,
     events: Annotated[Path | None, Option(help="Write events to this JSON Lines file.")] = None,
     no_adapt: Annotated[bool, Option("--no-adapt", help="Keep the model frozen.")] = False,
-    time_column: TimeColumn = None,
-    asset_column: AssetColumn = None,
-    label_column: LabelColumn = None,
-    ignore: Ignore = None,
 ) -> None:
     """Run files through the worker's engine, with no broker, and print the incidents."""
     from offkilter.model.backtest import run_backtest
     from offkilter.readings.files import read_files
-    from offkilter.readings.frames import Layout
 
     if scores and scores.suffix.lower() not in {".csv", ".parquet"}:
         raise InputError(f"--scores {scores}: the name must end in .csv or .parquet")
     trained = offkilter.load(model).trained
-    layout = Layout(time_column, asset_column, label_column, ignore or ())
     readings = read_files(data, layout, trained.sensors)
     with progress_bar("Scoring", len(readings)) as advance:
         result = run_backtest(trained, readings, adapt=not no_adapt, on_rows=advance)
