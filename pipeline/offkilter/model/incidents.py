@@ -1,0 +1,41 @@
+"""Events folded into the incidents that they tell of."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from offkilter.readings.columns import EPOCH, MICROSECOND
+
+
+class Incident(NamedTuple):
+    """As its latest event describes it. Times are microseconds since 1970."""
+
+    asset: str
+    kind: str
+    started: int
+    opened: int
+    closed: int | None
+    score: float
+    sensors: list[dict[str, Any]]
+
+
+def incidents_of(events: Iterable[dict[str, Any]]) -> list[Incident]:
+    """In the order in which they opened."""
+    incidents: dict[str, Incident] = {}
+    for event in events:
+        data, time = event["data"], _microseconds(event["time"])
+        earlier = incidents.get(data["incident"])
+        incidents[data["incident"]] = Incident(
+            asset=event["subject"],
+            kind=data["kind"],
+            started=_microseconds(data["started"]),
+            opened=earlier.opened if earlier else time,
+            closed=time if event["type"].endswith(".closed") else None,
+            score=data["score"],
+            sensors=data["sensors"],
+        )
+    return list(incidents.values())
+
+
+def _microseconds(time: str) -> int:
+    return (datetime.fromisoformat(time) - EPOCH) // MICROSECOND

@@ -1,0 +1,26 @@
+"""Fills the templates. Everything is escaped, since names come from users' data."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from offkilter.model.grading import spell_duration
+from offkilter.readings.columns import spell_time
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("offkilter.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "moment": lambda time: spell_time(int(time))[:19].replace("T", " "),
+    "duration": lambda microseconds: spell_duration(microseconds / 1e6),
+    "thousands": "{:,}".format,
+}
+
+
+def render(template: str, **context: Any) -> Markup:
+    return Markup(_TEMPLATES.get_template(template).render(context))
