@@ -17,6 +17,7 @@ class Incident(NamedTuple):
     closed: int | None
     score: float
     sensors: list[dict[str, Any]]
+    first_sensors: list[dict[str, Any]]  # as it opened
 
 
 def incidents_of(events: Iterable[dict[str, Any]]) -> list[Incident]:
@@ -33,6 +34,7 @@ def incidents_of(events: Iterable[dict[str, Any]]) -> list[Incident]:
             closed=time if event["type"].endswith(".closed") else None,
             score=data["score"],
             sensors=data["sensors"],
+            first_sensors=earlier.first_sensors if earlier else data["sensors"],
         )
     return list(incidents.values())
 

@@ -44,7 +44,7 @@ def render_report(
     sensors_each = MOST_SENSOR_PLOTS // len(plotted)
     worst = sorted(incidents, key=lambda incident: -incident.score)
     by_name = {asset.name: asset for asset in assets}
-    close_ups = [incident for incident in worst if incident.kind != "data" and incident.sensors]
+    close_ups = [i for i in worst if i.kind != "data" and i.first_sensors]
     neighbours = trained.training.get("findings", {}).get("neighbours")
     return render(
         "report.html",
@@ -117,7 +117,8 @@ def _section(result: Backtest, trained: Trained, asset: _Asset, most_sensors: in
 def _close_up(result: Backtest, asset: _Asset, incident: Incident) -> _Section:
     opening = int(np.searchsorted(result.readings.time[asset.rows], incident.opened))
     rows = asset.rows[max(opening - _CLOSE_UP_ROWS, 0) : opening + _CLOSE_UP_ROWS]
-    return _plot(result, asset, rows, [result.readings.sensors.index(incident.sensors[0]["name"])])
+    leader = result.readings.sensors.index(incident.first_sensors[0]["name"])
+    return _plot(result, asset, rows, [leader])
 
 
 def _plot(result: Backtest, asset: _Asset, rows: Array, sensors: list[int]) -> _Section:
