@@ -11,7 +11,7 @@ from offkilter.readings.columns import Array
 from offkilter_training.faults import FAULT_ROWS, add_fault
 from offkilter_training.history import History
 
-MOST_WIDENING = 1.25
+MOST_BLEND = 0.6
 MOST_STRAY = 6.0  # in standard deviations
 
 
@@ -63,13 +63,14 @@ class EpisodeSource:
         return Episodes(torch.tensor(rows, device=labels.device), labels)
 
     def _add_roughness(self, rows: Array) -> None:
-        """Widen each episode a little, and give it one stray value.
+        """Blend a little of another normal stretch into each episode, and add one stray value.
 
         Otherwise all that lies beyond the history's extremes is a fault, and the learner takes
         the first rare value that it meets for the start of one.
         """
         count, length, sensors = rows.shape
-        rows *= self._rng.uniform(1, MOST_WIDENING, (count, 1, 1))
+        others = self._history.windows(self._pick(self._normal, count), length).cpu().numpy()
+        rows += self._rng.uniform(-MOST_BLEND, MOST_BLEND, (count, 1, 1)) * others
         row, sensor = self._rng.integers([length, sensors], size=(count, 2)).T
         rows[np.arange(count), row, sensor] = self._rng.uniform(-1, 1, count) * MOST_STRAY
 

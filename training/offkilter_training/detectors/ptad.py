@@ -25,7 +25,6 @@ from offkilter_training.history import History, spread_evenly
 EPISODE_ROWS = 48  # decisions in one episode
 HELD_OUT_EPISODES = 256
 MOST_WINDOWS = 8192
-FORECAST_ROWS = 8
 LEAST_ERROR = 0.1
 VALUE_WEIGHT = 0.5
 LEAST_MARGIN = 1.0  # in logits, between held-out normal rows and a threshold chosen from them
@@ -73,7 +72,7 @@ class PTAD(Detector[PTADSettings]):
     block_rows = 1  # each decision is part of the next row's state
     rewards: Tensor  # [faulty, alarm]
     reach: Tensor  # [sensors] how far normal rows go from the level
-    forecast: Tensor  # [rows * sensors, sensors]
+    forecast: Tensor  # [rows, sensors] weights of the older half of a window
     error_scale: Tensor
 
     def __init__(self, sensors: Sequence[str], settings: PTADSettings) -> None:
@@ -87,8 +86,7 @@ class PTAD(Detector[PTADSettings]):
         # Only their ratios matter to the best policy; the step sizes suit rewards of about 1.
         self.register_buffer("rewards", rewards / rewards.abs().max())
         self.register_buffer("reach", torch.ones(len(sensors)))
-        self._lags = min(FORECAST_ROWS, self.history_rows)
-        self.register_buffer("forecast", torch.zeros(self._lags * len(sensors), len(sensors)))
+        self.register_buffer("forecast", torch.zeros(settings.window // 2, len(sensors)))
         self.register_buffer("error_scale", torch.ones(len(sensors)))
         self.alarm_logit = 0.0
 
@@ -112,8 +110,8 @@ class PTAD(Detector[PTADSettings]):
     def forward(self, rows: Tensor, weights: Tensor, memory: Tensor) -> Verdict:
         logit = self.policy(rows, memory)[0][:, None]
         actual = rows[:, -1:]
-        expected = (rows[:, -1 - self._lags : -1].flatten(1) @ self.forecast)[:, None]
-        # A forecast soon follows a step, so the distance from the level counts too.
+        expected = self._expected(rows)[:, None]
+        # A forecast follows a step in the end, so the distance from the level counts too.
         evidence = ((actual - expected) / self.error_scale).square() + actual.square()
         decisions = _remember(memory, logit[:, 0] > self.alarm_logit)
         # This is -log P(silence), which keeps the logit's order where the probability rounds to 1.
@@ -205,17 +203,24 @@ class PTAD(Detector[PTADSettings]):
         """[episodes, rows, sensors] -> [episodes, decisions, window, sensors]"""
         return rows.unfold(1, self.settings.window, 1).mT
 
+    def _expected(self, windows: Tensor) -> Tensor:
+        """From each sensor's own older rows, so that a new fault sways no expected value."""
+        return (windows[:, : len(self.forecast)] * self.forecast).sum(1)
+
     def _describe_normal(self, history: History) -> None:
         """Measure each sensor's reach, and fit the forecast by ridge regression."""
-        length = self._lags + 1
+        length = self.settings.window
         windows = history.windows(spread_evenly(history.ends(length), MOST_WINDOWS), length)
-        before, actual = windows[:, :-1].flatten(1).double(), windows[:, -1].double()
-        self.reach = actual.abs().quantile(0.999, dim=0).clamp(min=1).float()
-        ridge = before.shape[1] * torch.eye(before.shape[1]).to(before)
-        forecast = torch.linalg.solve(before.T @ before + ridge, before.T @ actual)
-        errors = actual - before @ forecast
-        self.forecast = forecast.float()
-        self.error_scale = errors.square().mean(0).sqrt().clamp(min=LEAST_ERROR).float()
+        older, actual = windows[:, : len(self.forecast)].double(), windows[:, -1]
+        self.reach = actual.abs().quantile(0.999, dim=0).clamp(min=1)
+        ridge = len(self.forecast) * torch.eye(len(self.forecast)).to(older)
+        squares = torch.einsum("wis,wjs->sij", older, older) + ridge
+        products = (older * actual[:, None]).sum(0).T
+        self.forecast = (
+            torch.linalg.solve(squares, products[..., None])[..., 0].T.float().contiguous()
+        )
+        errors = actual - self._expected(windows)
+        self.error_scale = errors.square().mean(0).sqrt().clamp(min=LEAST_ERROR)
 
     def _separating_logit(self, history: History, held_out: Episodes) -> float:
         """Halfway from the highest held-out normal row to a typical fault, and at least 0.
