@@ -31,6 +31,9 @@ class M2N2Settings(NetworkSettings):
     adapt_bound: float = Field(
         0.25, gt=0, description="How far adapted weights may move, as a share of their norm"
     )
+    undo_bad_steps: bool = Field(
+        True, description="Take back a step that makes its own rows fit worse; the paper does not"
+    )
     trend_takes_faults: bool = Field(
         False, description="Let anomalous rows move the level too, as the paper does"
     )
@@ -92,6 +95,8 @@ class M2N2(Detector[M2N2Settings]):
             gradient = [(given.mT @ slope).flatten(1), slope.sum(1), *gradient]
             slope = (slope @ matrix.mT) * (given > 0)
         stepped = weights - self.settings.adapt_rate * torch.cat(gradient, 1)
+        if not self.settings.undo_bad_steps:
+            return stepped
 
         after = (_activations(features, self._own_layers(stepped))[-1] - actual) * normal[..., None]
         helps = after.square().sum((1, 2)) <= error.square().sum((1, 2))
