@@ -4,7 +4,6 @@ import bz2
 import gzip
 import json
 import lzma
-import sys
 import zipfile
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -21,14 +20,7 @@ from offkilter import InputError
 from offkilter.readings.files import read_files
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import encode_readings
-
-NAN = float("nan")
-CLEAN = """\
-time,asset,temp,flow,running,label
-2026-01-13 12:00:00,007,71.5,1200.25,true,0
-2026-01-13 12:00:00,b,-0.5,,false,1
-2026-01-02 00:30:01,007,72,999,true,0
-"""
+from tests.support.tables import CLEAN, NAN, assert_clean, clean_frame, microseconds, with_times
 
 
 @pytest.fixture
@@ -40,28 +32,6 @@ def read(tmp_path):
         return read_files(paths, Layout(**layout), sensors)
 
     return read
-
-
-def microseconds(*times):
-    return np.array(times, "datetime64[us]").astype(int).tolist()
-
-
-def assert_clean(readings, labels=(False, True, False)):
-    assert [name.lower() for name in readings.sensors] == ["temp", "flow", "running"]
-    assert [readings.assets[index] for index in readings.asset] == ["007", "b", "007"]
-    noon = "2026-01-13T12:00"
-    assert readings.time.tolist() == microseconds(noon, noon, "2026-01-02T00:30:01")
-    wanted = [[71.5, 1200.25, 1], [-0.5, NAN, 0], [72, 999, 1]]
-    np.testing.assert_array_equal(readings.values, wanted)
-    assert readings.labels is None if labels is None else tuple(readings.labels) == labels
-
-
-def with_times(noon, night):
-    return CLEAN.replace("2026-01-13 12:00:00", noon).replace("2026-01-02 00:30:01", night)
-
-
-def clean_frame():
-    return pl.read_csv(CLEAN.encode(), try_parse_dates=True)
 
 
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -89,6 +59,7 @@ SAME = {
     "digits": with_times("20260113120000", "20260102003001"),
     "unusual time name": CLEAN.replace("time", "Zeit (UTC)"),
     "date beside time": "date," + CLEAN.replace(" ", ","),
+    "day beside hour": CLEAN.replace(" ", ",").replace("time", "Datum,Uhrzeit"),
 }
 MENTIONED = {
     "title": ("Pump report, January\n\n" + CLEAN, "above the header"),
@@ -159,6 +130,7 @@ def test_decimals_or_thousands_are_never_guessed(read):
         ("2026-01-01,1.5\n2026-01-02,2.5\n", {}, "not a header"),
         ("time,x,y\n1,2,3\n2,2,5,3\n", {}, "line 3 has more cells"),
         ("time,x,x\n1,2,3\n", {}, "two columns are named 'x'"),
+        ("time,x\n12:00:01,1\n", {}, "no date"),
         ("time,x\n1,high\n", {}, "no column holds numbers"),
         ("time,x,label\n1,2,pump\n", {}, "--ignore 'label'"),
         ("from,to,x\n2026-01-01,2026-01-02,1\n", {}, "--time-column"),
@@ -228,6 +200,12 @@ def test_a_long_table_with_qualities_and_repeats(read, caplog):
     assert "gave way" in caplog.text
 
 
+def test_a_sensor_is_not_taken_for_a_tag_or_a_date(read):
+    readings = read("signal,value,count,firmware\n0.5,1,20260101,1.2.3\n-70,2,20260102,1.2.3\n")
+    assert readings.sensors == ["signal", "value", "count"]
+    assert readings.time.tolist() == [0, 1_000_000]
+
+
 def test_files_that_split_the_rows_or_the_sensors(read):
     frame = clean_frame()
     later = frame[2:].rename(str.upper)[:, ::-1].write_csv(separator=";")
@@ -266,13 +244,13 @@ def test_the_repeated_autumn_hour(read, minutes, direction):
 
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
-def test_pandas_with_a_datetime_index_needs_no_pyarrow(monkeypatch, zone):
+def test_pandas_with_a_datetime_index(zone):
     frame = pd.DataFrame(clean_frame().to_dict(as_series=False)).set_index("time")
     frame = frame.rename_axis(None).astype({"asset": "category", "flow": "Float64"})
     if zone:
         frame = frame.tz_localize("UTC").tz_convert(zone)
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delattr(pl, "from_pandas")
+    assert_clean(read_frame(frame, Layout()))
+    frame = frame.set_index(["asset", pd.RangeIndex(3, name="id")], append=True)
     assert_clean(read_frame(frame, Layout()))
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from offkilter.errors import InputError
 from offkilter.readings.columns import Readings
 from offkilter.readings.combine import combine
-from offkilter.readings.layout import Layout
+from offkilter.readings.layout import USUAL_NAMES, Layout, fold, usual_for
 from offkilter.readings.tables import DEFAULT_ASSET, Columns, read_table
 
 __all__ = ["DEFAULT_ASSET", "Layout", "columns_of", "read_frame"]
@@ -23,18 +23,17 @@ def read_frame(frame: Any, layout: Layout, sensors: Sequence[str] | None = None)
 
     With `sensors`, those are read, in that order; without, every column that holds numbers.
     """
-    part = read_table(columns_of(frame), layout, sensors, log.warning)
-    return combine([part], sensors, log.warning)
-
-
-def columns_of(frame: Any, prefix: str = "") -> Columns:
-    """A frame's columns. The fields of a nested one are named `column.field`."""
-    if isinstance(frame, pl.LazyFrame):
-        frame = frame.collect()
-    if hasattr(frame, "iloc"):
-        return _columns_of_pandas(frame.to_frame() if frame.ndim == 1 else frame)
-    if not isinstance(frame, pl.DataFrame):
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        columns = columns_of(frame.lazy().collect())
+    elif hasattr(frame, "iloc"):
+        columns = _columns_of_pandas(frame.to_frame() if frame.ndim == 1 else frame, layout)
+    else:
         raise InputError(f"expected a pandas or polars frame, not {type(frame).__name__}")
+    return combine([read_table(columns, layout, sensors, log.warning)], sensors, log.warning)
+
+
+def columns_of(frame: pl.DataFrame, prefix: str = "") -> Columns:
+    """The fields of a nested column are named `column.field`."""
     columns: Columns = []
     for cells in frame:
         name, cells = prefix + cells.name, cells.alias("")
@@ -45,14 +44,18 @@ def columns_of(frame: Any, prefix: str = "") -> Columns:
     return columns
 
 
-def _columns_of_pandas(frame: Any) -> Columns:
-    """By way of NumPy, since `pl.from_pandas` needs pyarrow."""
-    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    index = [
-        (level.name or "", level.to_series())
-        for level in levels
-        if level.name not in frame.columns and (level.name or level.dtype.kind == "M")
-    ]
+def _columns_of_pandas(frame: Any, layout: Layout) -> Columns:
+    """By way of NumPy, since `pl.from_pandas` needs pyarrow. The index is never a sensor."""
+    index = []
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        is_row_number = level.name is None and level.dtype.kind in "iu"
+        if is_row_number or (level.name and level.name in frame.columns):
+            continue
+        has_role = any(
+            usual_for(role, [level.name]) or fold(level.name) == fold(layout.named(role) or "")
+            for role in USUAL_NAMES
+        )
+        index.append((level.name if has_role else "", level.to_series()))
     return [(str(name), _series(cells)) for name, cells in (*index, *frame.items())]
 
 

@@ -18,10 +18,19 @@ USUAL_NAMES = {
     "time": ("timestamp", "datetime", "time", "ts"),
     "asset": ("asset", "device", "assetid", "deviceid"),
     "label": ("label", "anomaly", "isanomaly"),
-    "sensor": ("sensor", "tag", "tagname", "sensorid", "metric", "signal", "variable", "name"),
+    "sensor": (
+        "sensor",
+        "tag",
+        "tagname",
+        "sensorid",
+        "metric",
+        "signal",
+        "variable",
+        "field",
+        "name",
+    ),
     "value": ("value", "reading"),
     "quality": ("quality", "status"),
-    "date": ("date",),
 }
 
 

@@ -1,5 +1,7 @@
 """Long tables, with a row for each value, to a column for each sensor."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from offkilter.readings.cells import as_text
@@ -17,23 +19,30 @@ def bad_quality(cells: pl.Series) -> pl.Series:
     return bad | (codes < _OPC_UNCERTAIN).fill_null(False) if (codes == _OPC_GOOD).any() else bad
 
 
-def spread(
-    keys: pl.DataFrame, tag: pl.Series, cells: pl.Series, warn: Warn
-) -> tuple[pl.DataFrame, Array, dict[str, pl.Series]]:
-    """Each asset and time once, the place of each input row among them, and each tag's cells."""
+def names_sensors(cells: pl.Series) -> bool:
+    """A column of measurements does not, even if it is called `signal`."""
+    return not as_text(cells.head(100)).str.contains(r"^(-\d+|-?\d*[.,]\d+)$").any()
+
+
+class Spread(NamedTuple):
+    keys: pl.DataFrame  # each asset and time once
+    row: Array  # for each input row, its place in `keys`
+    cells: dict[str, pl.Series]  # by tag, without gaps, since tags seldom share their times
+    places: dict[str, Array]  # by tag, the place in `keys` of each cell
+
+
+def spread(keys: pl.DataFrame, tag: pl.Series, cells: pl.Series, warn: Warn) -> Spread:
+    """Rows keep the order in which their asset and time first appear."""
     first = keys.with_row_index().select(pl.col("index").first().over("asset", "time")).to_series()
     is_first = first == pl.int_range(len(first), eager=True)
     row = (is_first.cum_sum() - 1).gather(first)
-    keys = keys.filter(is_first)
 
-    columns, repeats = {}, 0
-    places = pl.DataFrame({"tag": tag, "row": row}).with_row_index()
-    for (name,), group in places.group_by("tag", maintain_order=True):
-        group = group.filter(cells.gather(group["index"]).is_not_null())
-        last = group.unique("row", keep="last")
-        repeats += len(group) - len(last)
-        source = last["index"].clear(len(keys)).scatter(last["row"], last["index"])
-        columns[str(name)] = cells.gather(source)
+    result, repeats = Spread(keys.filter(is_first), row.to_numpy(), {}, {}), 0
+    values = pl.DataFrame({"tag": tag, "row": row, "cell": cells})
+    for (name,), group in values.group_by("tag", maintain_order=True):
+        last = group.drop_nulls().unique("row", keep="last", maintain_order=True)
+        repeats += group["cell"].count() - len(last)
+        result.cells[str(name)], result.places[str(name)] = last["cell"], last["row"].to_numpy()
     if repeats:
         warn(f"{repeats} value(s) gave way to a later one of the same asset, sensor and time")
-    return keys, row.to_numpy(), columns
+    return result

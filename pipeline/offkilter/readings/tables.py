@@ -20,8 +20,8 @@ from offkilter.readings.layout import (
     tidy,
     usual_for,
 )
-from offkilter.readings.long import bad_quality, spread
-from offkilter.readings.times import holds_times, read_times
+from offkilter.readings.long import bad_quality, names_sensors, spread
+from offkilter.readings.times import holds_clocks, holds_times, read_times
 
 DEFAULT_ASSET = "default"
 
@@ -63,19 +63,30 @@ def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, w
     if not kept.all():
         keys, table = keys.filter(kept), {name: c.filter(kept) for name, c in table.items()}
 
+    places: dict[str, Array] = {}
     if tag is None:
         table = {name.removeprefix(_NESTED): cells for name, cells in table.items()}
     else:
-        keys, table = _widen(keys, tag.filter(kept), table, time is not None, layout, warn)
-    labels = _take_labels(table, layout, warn)
-    sensors = _read_sensors(table, layout, wanted, warn)
-    values = np.empty((len(keys), len(sensors)))
-    for index, numbers in enumerate(sensors.values()):
-        values[:, index] = numbers.to_numpy()
+        keys, table, places = _widen(keys, tag.filter(kept), table, time is not None, layout, warn)
+    labels = None
+    if label := find_role("label", table, layout):
+        labels = np.zeros(len(keys), bool)
+        faults = read_labels(label, table.pop(label), warn)
+        labels[places[label][faults] if places else faults] = True
+    for other in usual_for("label", table):
+        del table[other]
+        warn(f"left out a second label column, {other!r}: --label-column chooses")
+
+    chosen = _choose_sensors(table, wanted, warn)
+    sensors = _read_sensors({c: table[c] for c in chosen}, layout, wanted is None, warn)
+    values = np.full((len(keys), len(sensors)), np.nan)
+    for index, (name, numbers) in enumerate(sensors.items()):
+        values[places.get(name, slice(None)), index] = numbers.to_numpy()
     assets = keys["asset"].unique(maintain_order=True)
     codes = keys["asset"].cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
     times = keys["time"].to_numpy().astype(np.int64)
-    readings = Readings(list(sensors), assets.to_list(), codes, times, values, labels)
+    names = [chosen[column] for column in sensors]
+    readings = Readings(names, assets.to_list(), codes, times, values, labels)
     return Part(readings, time is not None, tag is not None)
 
 
@@ -124,7 +135,7 @@ def _take_assets(table: Table, rows: int, layout: Layout, warn: Warn) -> pl.Seri
 def _take_tags(table: Table, layout: Layout) -> pl.Series | None:
     """Each row's sensor, if the table is long."""
     sensor, value = (find_role(role, table, layout) for role in ("sensor", "value"))
-    if sensor and value:
+    if sensor and value and (layout.sensor_column or names_sensors(table[sensor])):
         return _names(table.pop(sensor))
     if layout.sensor_column or layout.value_column:
         raise InputError("a long table needs both --sensor-column and --value-column")
@@ -132,17 +143,22 @@ def _take_tags(table: Table, layout: Layout) -> pl.Series | None:
 
 
 def _take_times(table: Table, stream: pl.Series, layout: Layout, warn: Warn) -> pl.Series | None:
-    cells = _take("time", table, layout)
-    date = find_role("date", table, layout)
-    if cells is None:
-        dated = [name for name in table if holds_times(table[name])]
+    """From the time column, else the one column of dates. A date and a clock may be apart."""
+    name = find_role("time", table, layout)
+    if name is None or holds_clocks(table[name]):
+        dated = [other for other in table if holds_times(table[other])]
         if len(dated) > 1:
             raise InputError(f"{listed(dated)} all hold times: choose one with --time-column")
-        if not dated:
-            return None
-        cells = table.pop(dated[0])
-    elif date and as_text(cells.head(100)).str.contains(r"^\d\d?:\d\d").any():
-        cells = as_text(table.pop(date)) + " " + as_text(cells)
+        name = dated[0] if dated else name
+    if name is None:
+        return None
+    cells = table.pop(name)
+    if holds_times(cells) and not as_text(cells.head(100)).str.contains(":").any():
+        clocks = [
+            other for other in (*usual_for("time", table), *table) if holds_clocks(table[other])
+        ]
+        if clocks:
+            cells = as_text(cells) + " " + as_text(table.pop(clocks[0]))
     return read_times(cells, stream, layout, warn)
 
 
@@ -159,7 +175,7 @@ def _leave_out_namesakes(
 
 def _widen(
     keys: pl.DataFrame, tag: pl.Series, table: Table, timed: bool, layout: Layout, warn: Warn
-) -> tuple[pl.DataFrame, Table]:
+) -> tuple[pl.DataFrame, Table, dict[str, Array]]:
     cells = table.pop(find_role("value", table, layout) or "")
     if (quality := _take("quality", table, layout)) is not None:
         if (bad := bad_quality(quality)).any():
@@ -167,48 +183,40 @@ def _widen(
         cells = cells.zip_with(~bad, cells.clear(len(cells)))
     if not timed:  # each sensor's nth value makes its asset's nth row
         keys = keys.with_columns(time=pl.int_range(pl.len()).over("asset", tag))
-    keys, row, wide = spread(keys, tag, cells, warn)
+    keys, row, wide, places = spread(keys, tag, cells, warn)
     wide = {name: cells for name, cells in wide.items() if not layout.ignores(name)}
 
     # The label is a column beside the values, or one of the tags.
     label = find_role("label", table | wide, layout)
     if label is not None and label in table:
-        faults = np.zeros(len(keys), bool)
-        faults[row[read_labels(label, table.pop(label), warn)]] = True
-        wide[label] = pl.Series(faults)
+        wide[label], places[label] = table.pop(label), row
     if table:
         warn(f"left out {listed(table)}: a long table's sensors are all in one column")
-    return keys, wide
+    return keys, wide, places
 
 
-def _take_labels(table: Table, layout: Layout, warn: Warn) -> Array | None:
-    name = find_role("label", table, layout)
-    labels = None if name is None else read_labels(name, table.pop(name), warn)
-    for other in usual_for("label", table):
-        del table[other]
-        warn(f"left out a second label column, {other!r}: --label-column chooses")
-    return labels
+def _choose_sensors(table: Table, wanted: Sequence[str] | None, warn: Warn) -> dict[str, str]:
+    """The sensor's name for each column that may be one."""
+    if wanted is None:
+        return {name: name for name in table}
+    chosen = {name: sensor for sensor, name in match_names(wanted, table).items()}
+    if not chosen:
+        raise InputError(
+            f"the model's sensors are {listed(wanted)}, and the data has none of them, "
+            f"only {listed(table) or 'its time and asset'}: rename the columns, or retrain"
+        )
+    if unknown := [name for name in table if name not in chosen]:
+        warn(f"left out {listed(unknown)}, which the model does not know")
+    return chosen
 
 
-def _read_sensors(table: Table, layout: Layout, wanted: Sequence[str] | None, warn: Warn) -> Table:
-    if wanted is not None:
-        pairs = match_names(wanted, table)
-        if not pairs:
-            raise InputError(
-                f"the model's sensors are {listed(wanted)}, and the data has none of them, "
-                f"only {listed(table) or 'its time and asset'}: rename the columns, or retrain"
-            )
-        known = set(pairs.values())
-        if unknown := [name for name in table if name not in known]:
-            warn(f"left out {listed(unknown)}, which the model does not know")
-        table = {sensor: table[name] for sensor, name in pairs.items()}
-
+def _read_sensors(table: Table, layout: Layout, skip_text: bool, warn: Warn) -> Table:
     sensors, without_numbers = {}, []
     words: Counter[str] = Counter()
     for name, numbers in read_numbers(table, layout.decimal).items():
         texts = unread(table[name], numbers)
         is_text = len(texts) > numbers.count() and texts.n_unique() > _MOST_STATUS_WORDS
-        if wanted is None and (is_text or not numbers.count()):
+        if skip_text and (is_text or not numbers.count()):
             without_numbers.append(name)
             continue
         sensors[name] = numbers

@@ -15,7 +15,8 @@ from offkilter.readings.zones import local_to_utc
 
 SPELLED_TIME = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<date>(?:\d{1,4}|[a-z]{3,9})[-/. ]+(?:\d{1,2}|[a-z]{3,9})[-/., ]+\d{1,4}|\d{8})"
+    r"(?P<date>(?:\d{1,4}|[a-z]{3,9})[-/. ]+(?:\d{1,2}|[a-z]{3,9})[-/., ]+\d{1,4}"
+    r"|(?:19|20)\d\d[01]\d[0-3]\d)"
     r"(?:[t_, ]+(?P<hour>[01]?\d|2[0-4])[:.](?P<minute>[0-5]\d)"
     r"(?:[:.](?P<second>[0-5]\d|60)(?:[.,:](?P<fraction>\d+))?)?\s*(?P<half>[ap]m)?"
     r" ?(?P<zone>[a-z]{1,5})? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
@@ -33,10 +34,22 @@ _MINUTE, _DAY = 60_000_000, 86_400_000_000
 
 
 def holds_times(cells: pl.Series) -> bool:
+    """Judged by content alone, so it must not take a counter or a version number for a date."""
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return True
+    return _mostly(cells, SPELLED_TIME) and _mostly(cells, r":|\d{4}\D|\D\d{4}|/")
+
+
+def holds_clocks(cells: pl.Series) -> bool:
+    """Times of day, with no date."""
+    return cells.dtype == pl.Time or _mostly(cells, r"^\d\d?:\d\d")
+
+
+def _mostly(cells: pl.Series, pattern: str) -> bool:
     if cells.dtype != pl.String:
-        return cells.dtype in (pl.Datetime, pl.Date)
-    spelled = as_text(cells.head(100)).drop_nulls().str.contains(SPELLED_TIME)
-    return bool(spelled.sum() > len(spelled) / 2)
+        return False
+    matches = as_text(cells.head(100)).drop_nulls().str.contains(pattern)
+    return bool(matches.sum() > len(matches) / 2)
 
 
 def read_times(cells: pl.Series, stream: pl.Series, layout: Layout, warn: Warn) -> pl.Series:
@@ -54,6 +67,8 @@ def read_times(cells: pl.Series, stream: pl.Series, layout: Layout, warn: Warn) 
     unread = as_text(cells.filter(time.is_null())).drop_nulls()
     dated = unread.filter(unread.str.contains(r"\d"))
     if time.is_null().all() or len(dated) > max(1, len(time) / 20):
+        if holds_clocks(cells):
+            raise InputError("the times have no date: add a date column, or --ignore the times")
         example = (dated if len(dated) else unread).first() or ""
         raise InputError(
             f"cannot read {example!r} as a time: give its pattern, as in --time-format "
@@ -82,8 +97,7 @@ def _clock_and_offset(cells: pl.Series, layout: Layout) -> tuple[pl.Series, pl.S
             parsed = _parse(text, pattern)
             if parsed.count() == text.count():
                 return _of_datetimes(parsed)
-    sample = text.drop_nulls().head(100)
-    if sample.str.contains(r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$").sum() > len(sample) / 2:
+    if _mostly(text.drop_nulls(), r"^[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?$"):
         return _of_numbers(text, layout)
     return _of_spellings(text, layout)
 

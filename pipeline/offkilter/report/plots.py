@@ -99,6 +99,7 @@ def _draw(
         levels=[(100 * depth(np.array(value)), label) for value, label in ticks],
         moments=[(100 * period.share(np.array(value)), label) for value, label in moments],
         note=note,
+        dense=len(time) > 10 * SLICES,
     )
 
 
