@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import entry_points
 
 import typer
+from confluent_kafka import KafkaException
 
 from offkilter.cli.backtest import backtest
 from offkilter.cli.config import accept_config
@@ -40,3 +41,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"offkilter: {error}", file=sys.stderr)
         sys.exit(2)
+    except KafkaException as error:
+        print(f"offkilter: Kafka failed: {error.args[0].str()}", file=sys.stderr)
+        sys.exit(1)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from offkilter.cli.options import Brokers, Data, takes_layout
+from offkilter.cli.connection import connecting
+from offkilter.cli.options import Data, takes_layout
 from offkilter.cli.output import progress_bar
 from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
 from offkilter.readings.layout import Layout
@@ -14,10 +15,11 @@ log = logging.getLogger(__name__)
 
 
 @takes_layout
+@connecting
 def replay(
     data: Data,
     layout: Layout,
-    brokers: Brokers,
+    cluster: Cluster,
     topic: Annotated[str, Option(help="The topic of readings.")] = READINGS_TOPIC,
     speed: Annotated[
         float, Option(min=0, help="Times the data's own pace. 0 is as fast as possible.")
@@ -29,7 +31,7 @@ def replay(
 
     readings = read_files(data, layout)
     with progress_bar("Producing", len(readings)) as advance:
-        replay_readings(Cluster(brokers), topic, readings, speed, advance)
+        replay_readings(cluster, topic, readings, speed, advance)
     log.info(
         "produced %d readings of %d asset(s) to %s", len(readings), len(readings.assets), topic
     )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from offkilter.cli.options import Brokers
+from offkilter.cli.connection import connecting
 from offkilter.cli.output import event_line
 from offkilter.kafka.cluster import EVENTS_TOPIC, Cluster
 from offkilter.kafka.follow import follow
@@ -15,15 +15,15 @@ from offkilter.kafka.follow import follow
 log = logging.getLogger(__name__)
 
 
+@connecting
 def watch(
-    brokers: Brokers,
+    cluster: Cluster,
     topic: Annotated[str, Option(help="The topic of events.")] = EVENTS_TOPIC,
     as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Print the topic's events, and then new ones as they come."""
-    cluster = Cluster(brokers)
     if not cluster.partitions(topic):
-        log.info("waiting for a worker to create the topic %s", topic)
+        log.info("waiting for the topic %s: it is missing, or you may not Describe it", topic)
         while not cluster.partitions(topic):
             time.sleep(1)
     for message in follow(cluster, topic):

@@ -2,20 +2,24 @@
 
 import logging
 import time
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ClusterMetadata, NewTopic
 
 from offkilter.errors import InputError
+from offkilter.kafka.refusals import AccessDeniedError, is_denial, no_answer, refused_connection
+from offkilter.kafka.security import Security
 
 READINGS_TOPIC = "sensor-readings"
 EVENTS_TOPIC = "anomaly-events"
 DEFAULT_PARTITIONS = 6
 TIMEOUT = 15  # seconds that one request may take
+PATIENCE = 300  # seconds of failure after which a client that was working gives up
 
+_CONTACT_SECONDS = (0.5, 0.5, 1, 2, 4, 7)  # short tries first, to notice a refusal soon
 _client_log = logging.getLogger("librdkafka")
 
 
@@ -24,6 +28,7 @@ class Cluster:
     """Makes every client, so that all connect alike."""
 
     brokers: str
+    security: Security = field(default_factory=Security)
 
     def producer(self, settings: dict[str, Any] | None = None) -> Producer:
         safe = {
@@ -32,7 +37,9 @@ class Cluster:
         }
         return Producer(self._settings() | safe | (settings or {}))
 
-    def reader(self, group: str = "offkilter-reader") -> Consumer:
+    def reader(
+        self, group: str = "offkilter-reader", settings: dict[str, Any] | None = None
+    ) -> Consumer:
         """A consumer that sees only committed records, and never commits."""
         reading = {
             "group.id": group,  # never joined: partitions are assigned by hand
@@ -42,19 +49,14 @@ class Cluster:
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 100,
         }
-        return Consumer(self._settings() | reading)
+        return Consumer(self._settings() | reading | (settings or {}))
 
     def admin(self) -> AdminClient:
         return AdminClient(self._settings())
 
     def partitions(self, topic: str) -> int:
         """How many partitions the topic has: 0 if it does not exist."""
-        try:
-            found = self.admin().list_topics(timeout=TIMEOUT).topics.get(topic)
-        except KafkaException as error:
-            raise InputError(
-                f"no Kafka broker answered at {self.brokers} within {TIMEOUT} s: check --brokers"
-            ) from error
+        found = self._metadata().topics.get(topic)
         return len(found.partitions) if found else 0
 
     def ensure_topic(self, topic: str, partitions: int = DEFAULT_PARTITIONS, **config: str) -> int:
@@ -68,7 +70,7 @@ class Cluster:
             admin.create_topics([wanted], request_timeout=TIMEOUT)[topic].result()
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise InputError(
+                raise (AccessDeniedError if is_denial(error.args[0]) else InputError)(
                     f"cannot create the topic {topic} ({error.args[0].str()}): create it with "
                     f"{partitions} partitions" + "".join(f", {k}={v}" for k, v in config.items())
                 ) from error
@@ -86,5 +88,23 @@ class Cluster:
                 for partition in reader.committed(partitions, TIMEOUT)
             )
 
+    def _metadata(self) -> ClusterMetadata:
+        """Of every topic, since to ask for one by name may create it with the wrong settings."""
+        errors: list[KafkaError] = []
+        listening: dict[str, Any] = {"error_cb": errors.append, "log_level": 0}
+        admin = AdminClient(self._settings() | listening)
+        for seconds in _CONTACT_SECONDS:
+            with suppress(KafkaException):
+                return admin.list_topics(timeout=seconds)
+            admin.poll(0)
+            if refusal := refused_connection(self.brokers, errors):
+                raise refusal
+        raise no_answer(self.brokers, sum(_CONTACT_SECONDS), errors)
+
     def _settings(self) -> dict[str, Any]:
-        return {"bootstrap.servers": self.brokers, "logger": _client_log, "log_level": 3}
+        return self.security.librdkafka_settings() | {
+            "bootstrap.servers": self.brokers,
+            "reconnect.backoff.max.ms": 1000,
+            "logger": _client_log,
+            "log_level": 3,
+        }

@@ -1,7 +1,8 @@
 """Reads a topic's committed records, outside any consumer group."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -13,7 +14,12 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import OffsetSpec
 
-from offkilter.kafka.cluster import TIMEOUT, Cluster
+from offkilter.kafka.cluster import PATIENCE, Cluster
+from offkilter.kafka.refusals import AccessDeniedError, is_denial
+
+_ASKING_SECONDS = 5
+# A worker reads many partitions at once, and by default each would queue 64 MB.
+_SMALL_QUEUE = {"queued.max.messages.kbytes": 4096, "fetch.queue.backoff.ms": 5}
 
 
 def follow(
@@ -28,13 +34,7 @@ def read_to_end(
     cluster: Cluster, topic: str, partition: int, stopped: Callable[[], bool] = lambda: False
 ) -> Iterator[Message]:
     """Every record that one partition holds now, waiting for any open transaction to end."""
-    admin = cluster.admin()
-    (answer,) = admin.list_offsets(
-        {TopicPartition(topic, partition): OffsetSpec.latest()},
-        isolation_level=IsolationLevel.READ_UNCOMMITTED,
-        request_timeout=4 * TIMEOUT,
-    ).values()
-    end = answer.result().offset
+    end = _end_offset(cluster, topic, partition, stopped)
     for message in _read(cluster, topic, range(partition, partition + 1), stopped):
         if not message.error():
             yield message
@@ -42,16 +42,44 @@ def read_to_end(
             return
 
 
+def _end_offset(cluster: Cluster, topic: str, partition: int, stopped: Callable[[], bool]) -> int:
+    """Past any open transaction. A partition has no answer while its leader changes."""
+    deadline = time.monotonic() + PATIENCE
+    while not stopped():
+        admin = cluster.admin()  # an old one would go on asking a dead leader, and answer -1
+        (answer,) = admin.list_offsets(
+            {TopicPartition(topic, partition): OffsetSpec.latest()},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=_ASKING_SECONDS,
+        ).values()
+        try:
+            if (end := int(answer.result().offset)) >= 0:
+                return end
+        except KafkaException as error:
+            if is_denial(error.args[0]) or time.monotonic() > deadline:
+                raise _unreadable(topic, error.args[0]) from error
+        time.sleep(0.2)
+    return 0
+
+
+def _unreadable(topic: str, error: KafkaError) -> Exception:
+    if is_denial(error):
+        return AccessDeniedError(f"Kafka denies reading {topic}: grant Read on that topic")
+    return KafkaException(error)
+
+
 def _read(
     cluster: Cluster, topic: str, partitions: range, stopped: Callable[[], bool]
 ) -> Iterator[Message]:
     """Records, and a marker each time that a partition's end is reached."""
-    with closing(cluster.reader()) as reader:
+    with closing(cluster.reader(settings=_SMALL_QUEUE)) as reader:
+        with suppress(KafkaException):  # with no leader known yet, `assign` waits half a second
+            reader.list_topics(topic, timeout=1)
         reader.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
         while not stopped():
             if (message := reader.poll(0.1)) is None:
                 continue
             error = message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
+                raise _unreadable(topic, error)
             yield message

@@ -2,7 +2,9 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, Any, NamedTuple
@@ -21,6 +23,13 @@ from offkilter.readings.columns import (
     spell_time,
 )
 
+MOST_BYTES = 1_000_000
+MOST_NESTING = 64
+MOST_SENSORS = 10_000
+
+_NOT_OPENERS = bytes(set(range(256)) - set(b"[{"))
+_LEAST_SENSOR_BYTES = len(b'"":0,')
+
 Value = float | bool | None
 
 
@@ -35,6 +44,10 @@ class Reading(msgspec.Struct, gc=False):
     values: dict[str, Value]
 
 
+class _AnySensors(msgspec.Struct):
+    values: dict[str, Any]
+
+
 class Decoded(NamedTuple):
     readings: Readings
     source: Array  # for each reading, the index of its message
@@ -46,11 +59,10 @@ class ReadingDecoder:
 
     def __init__(self, sensors: Sequence[str]) -> None:
         self._sensors = sensors
-        names = {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}
-        fields: list[Any] = [(field, Value, math.nan) for field in names]
-        values = msgspec.defstruct("Values", fields, rename=names, gc=False)
-        self._type = msgspec.defstruct("Reading", [("values", values)], bases=(Reading,))
+        self._type = _reading_type(sensors, exact=False)
         self._decode = msgspec.json.Decoder(self._type, strict=False).decode
+        exact = _reading_type(sensors, exact=True)
+        self._decode_exact = msgspec.json.Decoder(exact, strict=False).decode
 
     def __call__(self, messages: Sequence[bytes | None]) -> Decoded:
         parsed, refused = self._parse(messages)
@@ -78,22 +90,67 @@ class ReadingDecoder:
 
     def _parse(self, messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         parsed: list[Any] = []
+        # A message with no unknown field is neither deep nor wide, so it needs only its size read.
+        with suppress(ValueError, TypeError):
+            if max(map(len, messages)) <= MOST_BYTES:
+                parsed.extend(map(self._decode_exact, messages))
         refused: dict[int, str] = {}
-        for index, message in enumerate(messages):
-            if message is None:
-                refused[index] = "the record is a tombstone: it has no value"
-                continue
+        for index in range(len(parsed), len(messages)):
             try:
-                parsed.append(self._decode(message))
-            except (ValueError, RecursionError) as error:
-                try:
-                    # Python producers write a bare NaN, which strict JSON forbids.
-                    reading: Any = msgspec.convert(json.loads(message), self._type, strict=False)
-                    reading.asset.encode()
-                    parsed.append(reading)
-                except (ValueError, RecursionError):
-                    refused[index] = str(error)
+                parsed.append(self._parse_any(messages[index]))
+            except ValueError as error:
+                refused[index] = str(error)
         return parsed, refused
+
+    def _parse_any(self, message: bytes | None) -> Any:
+        if message is None:
+            raise ValueError("the record is a tombstone: it has no value")
+        if len(message) > MOST_BYTES:
+            raise ValueError(f"the message has {len(message)} bytes; the limit is {MOST_BYTES}")
+        if len(message.translate(None, _NOT_OPENERS)) > MOST_NESTING:
+            _check_nesting(message)
+        if len(message) > _LEAST_SENSOR_BYTES * MOST_SENSORS:
+            _check_width(message)
+        try:
+            return self._decode(message)
+        except ValueError as error:
+            try:
+                # Python producers write a bare NaN, which strict JSON forbids.
+                reading: Any = msgspec.convert(_lenient_json(message), self._type, strict=False)
+                reading.asset.encode()
+            except ValueError:
+                raise error from None
+            return reading
+
+
+def _reading_type(sensors: Sequence[str], *, exact: bool) -> Any:
+    names = {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}
+    fields: list[Any] = [(field, Value, math.nan) for field in names]
+    values = msgspec.defstruct(
+        "Values", fields, rename=names, gc=False, forbid_unknown_fields=exact
+    )
+    return msgspec.defstruct(
+        "Reading", [("values", values)], bases=(Reading,), forbid_unknown_fields=exact
+    )
+
+
+def _lenient_json(message: bytes) -> Any:
+    return json.loads(message.decode("utf-8-sig"), parse_int=float)
+
+
+def _check_nesting(message: bytes) -> None:
+    outside_strings = b"".join(re.sub(rb"(?s)\\.", b"", message).split(b'"')[::2])
+    codes = np.frombuffer(outside_strings, np.uint8)
+    steps = np.isin(codes, list(b"[{")).astype(np.int32) - np.isin(codes, list(b"]}"))
+    if (depth := steps.cumsum().max(initial=0)) > MOST_NESTING:
+        raise ValueError(f"the message is nested {depth} deep; the limit is {MOST_NESTING}")
+
+
+def _check_width(message: bytes) -> None:
+    if message.count(b":") > MOST_SENSORS:
+        count = len(msgspec.convert(_lenient_json(message), _AnySensors).values)
+        if count > MOST_SENSORS:
+            raise ValueError(f"the reading has {count} sensors; the limit is {MOST_SENSORS}")
 
 
 def _microseconds(stamps: list[Any]) -> Array:

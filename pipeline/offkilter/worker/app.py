@@ -1,6 +1,8 @@
 """The Faust app: one agent, one table, and an owner for each assigned partition."""
 
 import asyncio
+import gc
+import logging
 from collections.abc import AsyncIterable
 from typing import Any, cast
 
@@ -11,9 +13,16 @@ from faust.types import TP
 from offkilter.engine.trained import Trained
 from offkilter.kafka.cluster import Cluster
 from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
-from offkilter.worker.owner import Owner, Workplace
+from offkilter.worker.credentials import faust_credentials
+from offkilter.worker.owner import LEAVING_SECONDS, Owner, Workplace
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.table import OwnerRestoredTables, StateTable
+from offkilter.worker.topics import misplaced_state
+from offkilter.worker.transactions import OwnershipLostError
+
+log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
+
+_GRACE_SECONDS = 3  # for an owner to notice that it is overdue
 
 
 class _ConsumeOnly(BootStrategy):
@@ -32,8 +41,9 @@ class ScoringApp(faust.App):
         super().__init__(
             settings.group,
             broker=[f"kafka://{broker.strip()}" for broker in cluster.brokers.split(",")],
-            broker_session_timeout=10,
-            broker_heartbeat_interval=1,
+            broker_credentials=faust_credentials(cluster.security),
+            broker_session_timeout=settings.session_seconds,
+            broker_heartbeat_interval=min(1, settings.session_seconds / 10),
             consumer_auto_offset_reset="none",  # records lost to retention must be noticed
             store="memory://",
             stream_buffer_maxsize=4,  # in fetches
@@ -53,7 +63,7 @@ class ScoringApp(faust.App):
         changelog = self.topic(settings.changelog, acks=False, allow_empty=True)
         table = cast(StateTable, self.Table("assets", changelog_topic=changelog))
         consumer = cast(FetchConsumer, self.consumer)
-        self._place = Workplace(trained, settings, cluster, consumer, table, partitions)
+        self._place = Workplace(trained, settings, cluster, consumer, table, partitions, self._room)
         readings = self.topic(settings.input, schema=PassThrough(), acks=False)
         self.agent(readings, name="score")(self._score)
         self.on_partitions_assigned.connect(self._take_partitions)
@@ -85,27 +95,47 @@ class ScoringApp(faust.App):
         for tp in self.consumer.assignment():
             if tp.topic == self._place.settings.input and not self._retired:
                 owner = self._owners[tp] = Owner(tp, self._place)
-                self._owning.append(asyncio.create_task(self._own(owner)))
+                self._owning.append(asyncio.create_task(self._own(tp, owner)))
         self._assigned = True
 
     async def _release_partitions(self, *_: Any, **__: Any) -> None:
         self._assigned = False
         for owner in self._owners.values():
             owner.leave()
-        await asyncio.gather(*self._owning)
+        if not self._owning:
+            return
+        _done, stuck = await asyncio.wait(self._owning, timeout=LEAVING_SECONDS + _GRACE_SECONDS)
+        for task in stuck:
+            task.cancel()
         self._owners, self._owning = {}, []
         self._place.table.forget()
+        gc.collect()  # it seldom runs by itself, and a cycle may hold a producer or a fleet
 
-    async def _own(self, owner: Owner) -> None:
+    async def _own(self, tp: TP, owner: Owner) -> None:
+        place = self._place
         try:
+            if tp.partition >= place.input_partitions:
+                grown = self.consumer.topic_partitions(tp.topic) or tp.partition + 1
+                raise misplaced_state(place.settings, grown, place.input_partitions)
             await owner.run()
+        except OwnershipLostError as error:
+            log.warning(
+                "partition %d: %s. Its next owner repeats the uncommitted work", tp.partition, error
+            )
+            if self._assigned:  # the group may not know, and then no one else would take it
+                await place.consumer.rejoin()
         except Exception as error:
             self._fail(error)
 
+    def _room(self) -> int:
+        held = sum(owner.assets_held for owner in self._owners.values())
+        return self._place.settings.most_assets - held
+
     def _fail(self, error: BaseException) -> None:
         """Commit nothing more: the engine may have stopped half-way through a batch."""
-        self._retired = True
-        self._place.consumer.cursors.clear()
+        self._assigned, self._retired = False, True
+        for owner in self._owners.values():
+            owner.leave(seconds=0)  # which also ends the calls that block its thread
         for task in self._owning:
             task.cancel()
         if not self.failure.done():

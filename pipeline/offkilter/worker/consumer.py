@@ -7,18 +7,25 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import faust
-from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka import TopicPartition, errors
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
 from offkilter.errors import InputError
-from offkilter.worker.partition import Consumed
+from offkilter.kafka.refusals import AccessDeniedError
+from offkilter.worker.outbox import Consumed
 
-log = logging.getLogger(__name__)
+log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
+
+# Kafka bounds a fetch by its compressed size, so it is unpacked a slice at a time, up to a budget.
+_SLICE_RECORDS = 250
+_UNPACKED_BYTES = 12_000_000
+_BYTES_PER_RECORD = 300  # besides its value
+_value_size = attrgetter("serialized_value_size")
 
 Result = TypeVar("Result")
 
@@ -57,11 +64,8 @@ class FetchConsumer(driver.Consumer):
         self.cursors: set[Cursor] = set()  # only these are fetched
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        if self.app.rebalancing or not self.cursors:  # Faust empties its queues in a rebalance
-            await self.sleep(0.05)
-            return
         generation = self.app.consumer_generation_id
-        for fetch in await self._in_thread(self._fetch(list(self.cursors))):
+        for fetch in await self._next_fetches():
             tp = fetch.cursor.partition
             value: Any = fetch
             yield (
@@ -91,9 +95,14 @@ class FetchConsumer(driver.Consumer):
         commit = self._thread._ensure_consumer().commit({TopicPartition(*tp): offset})
         try:
             await asyncio.wait_for(self._in_thread(commit), timeout=2)
-        except (KafkaError, TimeoutError):
+        except (errors.KafkaError, TimeoutError):
             return False
         return True
+
+    async def rejoin(self) -> None:
+        """Give up the assignment and ask the group for one."""
+        coordinator = self._thread._ensure_consumer()._coordinator
+        self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -102,18 +111,37 @@ class FetchConsumer(driver.Consumer):
         running = asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop)
         return await asyncio.wrap_future(running)
 
+    async def _next_fetches(self) -> list[Fetch]:
+        cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
+        try:
+            return await self._in_thread(self._fetch(cursors))
+        except errors.ConsumerStoppedError:
+            raise
+        except Exception as error:
+            # A coordinator that has just moved gives errors that aiokafka has no class for.
+            if type(error) is errors.KafkaError or getattr(error, "retriable", False):
+                log.warning("reading from Kafka failed; trying again: %s", error)
+            else:
+                await self.app.crash(_explained(error))
+            await self.sleep(0.5)
+            return []
+
     async def _fetch(self, cursors: list[Cursor]) -> list[Fetch]:
         client = self._thread._ensure_consumer()
-        assignment = client._subscription.subscription.assignment
+        assignment = getattr(client._subscription.subscription, "assignment", None)
         wanted = {TopicPartition(*cursor.partition): cursor for cursor in cursors}
-        if not (assignment and assignment.active and assignment.tps.issuperset(wanted)):
+        if not (wanted and assignment and assignment.active and assignment.tps.issuperset(wanted)):
+            # A member that never fetches hears of no error, and in the end leaves the group.
+            client._coordinator.check_errors()
+            with client._subscription.fetch_context():
+                await asyncio.sleep(0.05)
             return []
         for tp, cursor in wanted.items():
             if assignment.state_value(tp)._position != cursor.offset:
                 client.seek(tp, cursor.offset)
         try:
-            found = await client.getmany(*wanted, timeout_ms=200)
-        except OffsetOutOfRangeError as error:
+            found = await _unpack(client, list(wanted))
+        except errors.OffsetOutOfRangeError as error:
             return [await self._skip_removed(wanted[tp]) for tp in error.args[0]]
         if not assignment.active:
             return []
@@ -138,6 +166,35 @@ class FetchConsumer(driver.Consumer):
         )
         cursor.offset = earliest
         return Fetch(cursor, start, earliest, [])
+
+
+async def _unpack(client: Any, partitions: list[Any]) -> dict[Any, list[Consumed]]:
+    found: dict[Any, list[Consumed]] = {}
+    size = 0
+    while size < _UNPACKED_BYTES and (
+        taken := await client.getmany(
+            *partitions, timeout_ms=0 if found else 200, max_records=_SLICE_RECORDS
+        )
+    ):
+        for tp, records in taken.items():
+            found.setdefault(tp, []).extend(records)
+            size += sum(map(_value_size, records)) + _BYTES_PER_RECORD * len(records)
+    return found
+
+
+def _explained(error: Exception) -> Exception:
+    match error:
+        case errors.GroupAuthorizationFailedError():
+            return AccessDeniedError("Kafka denies joining the group")
+        case errors.TopicAuthorizationFailedError():
+            return AccessDeniedError("Kafka denies reading the input")
+        case errors.InvalidSessionTimeoutError():
+            return InputError(
+                "the broker refuses this --session-seconds: see its group.min.session.timeout.ms"
+            )
+        case errors.InconsistentGroupProtocolError():
+            return InputError("another application is in the group: use another --group")
+    return error
 
 
 class FetchTransport(driver.Transport):

@@ -9,7 +9,9 @@
 
 import asyncio
 import logging
+import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,15 +24,15 @@ from offkilter.kafka.follow import read_to_end
 from offkilter.worker.consumer import Cursor, Fetch, FetchConsumer
 from offkilter.worker.partition import Partition
 from offkilter.worker.settings import WorkerSettings
+from offkilter.worker.shelves import shelve
 from offkilter.worker.stored import Stored
-from offkilter.worker.table import StateTable, latest_entries
+from offkilter.worker.table import StateTable
 from offkilter.worker.transactions import Transactor
 
 log = logging.getLogger(__name__)
 
 QUIET_COMMIT_SECONDS = 1  # between commits that only record progress
 LEAVING_SECONDS = 10  # for the last checkpoint
-MOST_UNCOMMITTED = 1000  # events and dead letters; past this, scoring waits for Kafka
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Workplace:
     consumer: FetchConsumer
     table: StateTable
     input_partitions: int
+    room: Callable[[], int]  # for more assets
 
 
 class Owner:
@@ -54,10 +57,13 @@ class Owner:
         self._leave_by: float | None = None
         self._wake, self._outbox_taken = asyncio.Event(), asyncio.Event()
 
+    @property
+    def assets_held(self) -> int:
+        return self._partition.assets_held if self.cursor in self._place.consumer.cursors else 0
+
     async def run(self) -> None:
-        settings, number = self._place.settings, self._tp.partition
-        name = f"{settings.group}-{number}"
-        transactor = await asyncio.to_thread(Transactor, self._place.cluster, name)
+        name = f"{self._place.settings.group}-{self._tp.partition}"
+        transactor = await asyncio.to_thread(Transactor, self._place.cluster, name, self._overdue)
         if await self._restore():
             try:
                 await self._keep_committing(transactor)
@@ -74,37 +80,41 @@ class Owner:
         partition.process(fetch.records, fetch.end)
         if partition.outbox:
             self._wake.set()
-        if len(partition.outbox) > MOST_UNCOMMITTED:
+        if partition.outbox.full:
             self._outbox_taken.clear()
             await self._outbox_taken.wait()
 
-    def leave(self) -> None:
-        """Take no more fetches. `run` ends after the last commit."""
+    def leave(self, seconds: float = LEAVING_SECONDS) -> None:
+        """Take no more fetches. `run` ends after the last commit, or gives it up in time."""
         self._place.consumer.cursors.discard(self.cursor)
-        self._leave_by = self._leave_by or time.monotonic() + LEAVING_SECONDS
+        self._leave_by = min(self._leave_by or math.inf, time.monotonic() + seconds)
         self._wake.set()
+
+    def _overdue(self) -> bool:
+        return self._leave_by is not None and time.monotonic() >= self._leave_by
 
     async def _restore(self) -> bool:
         place, number = self._place, self._tp.partition
-
-        def read_changelog() -> dict[str, bytes]:
-            topic = place.settings.changelog
-            return latest_entries(
-                read_to_end(place.cluster, topic, number, lambda: bool(self._leave_by))
-            )
-
-        first_offset = await place.consumer.first_offset(self._tp)
-        entries = await asyncio.to_thread(read_changelog)
+        topic = place.settings.changelog
+        changelog = read_to_end(place.cluster, topic, number, lambda: bool(self._leave_by))
+        shelf = await asyncio.to_thread(shelve, changelog)
         if self._leave_by:
             return False
-        place.table.restore(entries)
+        place.table.restore(number, shelf)
+        stored = Stored(place.table, number)
+        first_offset = 0 if stored.progress() else await place.consumer.first_offset(self._tp)
+        if self._leave_by:
+            return False
+        if first_offset:
+            log.warning("partition %d: no state is stored, so its assets start afresh", number)
         self._partition = Partition(
             number,
             place.settings,
             Engine(place.trained, device=place.settings.device),
-            Stored(place.table, number),
+            stored,
             first_offset=first_offset,
             needs_keys=place.input_partitions > 1,
+            room=place.room,
         )
         self.cursor.offset = self._partition.position
         place.consumer.cursors.add(self.cursor)
@@ -117,7 +127,7 @@ class Owner:
         while True:
             if not partition.checkpointing:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), QUIET_COMMIT_SECONDS)
+                    await asyncio.wait_for(self._wake.wait(), min(QUIET_COMMIT_SECONDS, every))
             self._wake.clear()
             leave_by = self._leave_by
             if leave_by or (time.monotonic() > next_checkpoint and not partition.checkpointing):
@@ -133,5 +143,5 @@ class Owner:
                 self._tp, published
             ):
                 reported = published
-            if leave_by and (not partition.checkpointing or time.monotonic() > leave_by):
+            if leave_by and (not partition.checkpointing or self._overdue()):
                 return

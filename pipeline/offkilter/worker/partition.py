@@ -5,8 +5,7 @@ Other assets are stored a few at a time; a new owner catches them up by reading 
 """
 
 import logging
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
@@ -17,19 +16,16 @@ from offkilter.errors import InputError
 from offkilter.kafka.delivery import Record
 from offkilter.readings.columns import Array, Readings
 from offkilter.readings.messages import ReadingDecoder
+from offkilter.worker.outbox import Consumed, Outbox
 from offkilter.worker.settings import WorkerSettings
-from offkilter.worker.stored import PIECE_BYTES, Progress, Stored, StoredAsset
+from offkilter.worker.stored import Progress, Stored, StoredAsset, identity
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_BYTES = 2_000_000  # per transaction, so that an alert never waits behind much state
+IDLE_CHECKPOINTS = 20  # an asset that is silent for this many leaves memory
 _UNKEYED = "the record has no key, so its asset may be spread over partitions: key it by asset"
-
-
-class Consumed(Protocol):
-    offset: int
-    key: bytes | None
-    value: bytes | None
+_CROWDED = "the asset is new and the worker is full: add workers, or raise --max-assets"
 
 
 class Partition:
@@ -42,14 +38,18 @@ class Partition:
         *,
         first_offset: int,
         needs_keys: bool,
+        room: Callable[[], int],
     ) -> None:
-        """Carry on from what is stored, or else from `first_offset`."""
+        """Carry on from what is stored, or else from `first_offset`.
+
+        `room` says how many more assets the worker may hold.
+        """
         self.number = number
-        self._settings, self._engine, self._stored = settings, engine, stored
-        self._needs_keys = needs_keys
+        self._engine, self._stored = engine, stored
+        self._needs_keys, self._room = needs_keys, room
         self._decode = ReadingDecoder(engine.trained.sensors)
 
-        model = engine.trained.version
+        model = identity(engine)
         progress = stored.progress() or Progress(settings.input, model, first_offset, first_offset)
         if progress.topic != settings.input:
             raise InputError(
@@ -57,47 +57,59 @@ class Partition:
                 f"use another --group for {settings.input}"
             )
         if progress.model != model:
-            log.warning("partition %d: the model is new, so its assets start afresh", number)
+            log.warning(
+                "partition %d: its state is for the model %s, not %s, so its assets start afresh",
+                *(number, progress.model, model),
+            )
             progress = Progress(settings.input, model, progress.published, progress.published)
         self.progress = progress  # as of the last `prepare_commit`
         self.position = progress.replay_from  # of the next record to process
-        self.outbox: list[Record] = []
+        self.outbox = Outbox(settings, number)
 
+        self._held: dict[
+            str, int
+        ] = {}  # the engine's assets, and the checkpoint that last saw each
         self._resume_at: dict[str, int] = {}  # assets whose stored state is ahead of `position`
         self._open: dict[str, dict[str, Event]] = {}  # by asset and kind
         self._changed: set[str] = set()  # since they were last stored
         self._urgent: set[str] = set()  # those of them that have an event in the outbox
         self._checkpoint: set[str] = set()  # those of them that the checkpoint still has to store
         self._checkpoint_offset = self.position
+        self._checkpoints = 0
 
-    def process(self, records: Sequence[Consumed], end: int) -> None:
-        """Score the records from `position` up to the offset `end`."""
-        readings, source, refused = self._decode([record.value for record in records])
-        wanted = np.ones(len(readings), bool)
-        if self._needs_keys and not all([record.key for record in records]):  # noqa: C419 (faster)
-            wanted = np.array([bool(records[index].key) for index in source], bool)
-            refused |= dict.fromkeys(source[~wanted].tolist(), _UNKEYED)
-        for index, reason in sorted(refused.items()):
-            if records[index].offset >= self.progress.published:
-                self._dead_letter(records[index], reason)
-
-        self._recall(readings)
-        if self.position < self.progress.published:
-            wanted &= self._not_yet_learned(readings, [records[index].offset for index in source])
-        if not wanted.all():
-            readings = readings.take(wanted)
-        for event in self._engine.step(readings).events:
-            self._publish(event)
-        self._changed.update(readings.assets)
-        self.position = end
-
-    def begin_checkpoint(self) -> None:
-        """Store every changed asset, over the next commits."""
-        self._checkpoint, self._checkpoint_offset = set(self._changed), self.position
+    @property
+    def assets_held(self) -> int:
+        return len(self._held)
 
     @property
     def checkpointing(self) -> bool:
         return bool(self._checkpoint)
+
+    def process(self, records: Sequence[Consumed], end: int) -> None:
+        """Score the records from `position` up to the offset `end`."""
+        published = self.progress.published
+        if self.position < published < end:
+            repeated = sum(record.offset < published for record in records)
+            self._process(records[:repeated], published)
+            records = records[repeated:]
+        self._process(records, end)
+
+    def begin_checkpoint(self) -> None:
+        """Store every changed asset, over the next commits. Idle ones stay only in the table."""
+        self._checkpoint, self._checkpoint_offset = set(self._changed), self.position
+        self._checkpoints += 1
+        idle = [
+            asset
+            for asset, seen in self._held.items()
+            if self._checkpoints - seen > IDLE_CHECKPOINTS
+            and not (asset in self._changed or asset in self._open)
+        ]
+        if idle:
+            self._engine.fleet.forget(idle)
+            for asset in idle:
+                del self._held[asset]
+                self._resume_at.pop(asset, None)
+            log.info("partition %d: evicted %d idle asset(s)", self.number, len(idle))
 
     def prepare_commit(self) -> list[Record]:
         """Write to the table and empty the outbox. Both must be committed in one transaction."""
@@ -110,6 +122,7 @@ class Partition:
             offset = max(self.position, self._resume_at.get(asset, 0))
             incidents = list(self._open.get(asset, {}).values())
             self._stored.set_asset(asset, StoredAsset(model, offset, incidents, state))
+            self._held[asset] = self._checkpoints
         self._changed -= due
         self._checkpoint -= due
 
@@ -120,26 +133,64 @@ class Partition:
         )
         if progress != self.progress or due:
             self._stored.set_progress(progress)
-        records, self.outbox, self._urgent, self.progress = self.outbox, [], set(), progress
-        return records
+        self._urgent, self.progress = set(), progress
+        return self.outbox.take()
 
-    def _recall(self, readings: Readings) -> None:
-        """Give the engine the stored state of assets that it has not met."""
-        fleet, states = self._engine.fleet, {}
+    def _process(self, records: Sequence[Consumed], end: int) -> None:
+        """The records have either all been published before, or none of them has."""
+        repeating = self.position < self.progress.published
+        readings, source, refused = self._decode([record.value for record in records])
+        if self._needs_keys and not all([record.key for record in records]):  # noqa: C419 (faster)
+            keyed = np.array([bool(records[index].key) for index in source], bool)
+            refused |= dict.fromkeys(source[~keyed].tolist(), _UNKEYED)
+            readings, source = readings.take(keyed), source[keyed]
+        if unwelcome := self._meet_strangers(readings, repeating):
+            welcome = ~np.isin(readings.asset, unwelcome)
+            refused |= dict.fromkeys(source[~welcome].tolist(), _CROWDED)
+            readings, source = readings.take(welcome), source[welcome]
+
+        if repeating:
+            offsets = [records[index].offset for index in source]
+            readings = readings.take(self._not_yet_learned(readings, offsets))
+        else:
+            for index, reason in sorted(refused.items()):
+                self.outbox.add_dead_letter(records[index], reason)
+        for event in self._engine.step(readings).events:
+            self._publish(event)
+        self._changed.update(readings.assets)
+        self.position = end
+
+    def _meet_strangers(self, readings: Readings, repeating: bool) -> list[int]:
+        """Recall or admit the assets that the engine lacks. Returns the indices of those refused.
+
+        Admissions are stored, so a repeat takes the same readings whatever room there is by then.
+        """
+        fleet, model = self._engine.fleet, self.progress.model
+        states, met, refused = {}, [], []
         for index in fleet.strangers(readings.assets):
             name = readings.assets[index]
-            if (stored := self._stored.asset(name)) is None:
+            stored = self._stored.asset(name)
+            if stored is None and (repeating or self._room() <= 0):
+                refused.append(index)
                 continue
-            if stored.model == self.progress.model:
-                states[name] = stored.state
-                if stored.offset > self.position:
-                    self._resume_at[name] = stored.offset
-                for event in stored.open_incidents:
-                    self._open.setdefault(name, {})[event.data.kind] = event
-            else:  # this model cannot end another's incidents; it opens its own if they persist
-                for event in stored.open_incidents:
+            if stored is None or stored.model != model:
+                # This model cannot end another's incidents; it opens its own if they persist.
+                for event in stored.open_incidents if stored else []:
                     self._publish(closing(event, int(readings.time[readings.asset == index][0])))
-        fleet.load(states)
+                stored = StoredAsset(model, self.position, [], b"")
+                self._stored.set_asset(name, stored)
+            if stored.state:
+                states[name] = stored.state
+            if stored.offset > self.position:
+                self._resume_at[name] = stored.offset
+            if stored.open_incidents:
+                self._open[name] = {event.data.kind: event for event in stored.open_incidents}
+            self._held[name] = self._checkpoints
+            met.append(name)
+        if met:
+            fleet.slots(met)
+            fleet.load(states)
+        return refused
 
     def _not_yet_learned(self, readings: Readings, offsets: list[int]) -> Array:
         resume_at = np.array([self._resume_at.get(name, 0) for name in readings.assets], np.int64)
@@ -151,21 +202,7 @@ class Partition:
         incidents[event.data.kind] = event
         if event.type == CLOSED_TYPE:
             del incidents[event.data.kind]
+        if not incidents:
+            del self._open[asset]
         self._urgent.add(asset)
-        headers = [("content-type", "application/cloudevents+json")]
-        value = msgspec.json.encode(event)
-        self.outbox.append(Record(self._settings.output, asset.encode(), value, headers=headers))
-
-    def _dead_letter(self, record: Consumed, reason: str) -> None:
-        headers = {
-            "reason": reason[:1000],
-            "topic": self._settings.input,
-            "partition": str(self.number),
-            "offset": str(record.offset),
-        }
-        key, value = record.key, record.value
-        if len(key or b"") + len(value or b"") > 2 * PIECE_BYTES:  # no room for the headers
-            key, value = key and key[:1000], value and value[:PIECE_BYTES]
-            headers["truncated"] = "true"
-        letter = Record(self._settings.dead_letters, key, value, headers=list(headers.items()))
-        self.outbox.append(letter)
+        self.outbox.add_event(event)

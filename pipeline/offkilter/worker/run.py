@@ -4,6 +4,8 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -11,53 +13,39 @@ import numpy as np
 
 from offkilter.engine.engine import Engine
 from offkilter.engine.trained import Trained
-from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
+from offkilter.kafka.refusals import AccessDeniedError
 from offkilter.readings.columns import Readings
 from offkilter.worker.app import ScoringApp
+from offkilter.worker.logs import quieten_libraries
 from offkilter.worker.probes import serve_probes
 from offkilter.worker.settings import WorkerSettings
+from offkilter.worker.topics import needs, prepare_topics
 
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 10
-# Our subclasses of its services narrate their every step too, under their own modules' names.
-_FAUST_LOGGERS = ["faust", "mode", "aiokafka"] + [
-    f"offkilter.worker.{module}" for module in ("app", "consumer", "table")
-]
 
 
 def run_worker(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
     """Returns after SIGTERM or SIGINT; raises after any failure."""
-    for name in _FAUST_LOGGERS:
-        logging.getLogger(name).setLevel(logging.ERROR)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to commit
+    quieten_libraries()
+    try:
+        _run(trained, settings, cluster)
+    except AccessDeniedError as error:
+        raise AccessDeniedError(f"{error}. {needs(settings)}") from error
+
+
+def _run(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
     engine = Engine(trained, device=settings.device)
-    partitions = _prepare_topics(settings, cluster)
+    partitions = prepare_topics(settings, cluster)
     _compile(engine)
     log.info("model %s %s on %s", trained.detector, trained.version, engine.device)
     # Fetches make many short-lived objects and no cycles: frequent collection finds nothing.
     gc.freeze()
     gc.set_threshold(200_000)
     asyncio.run(_serve(trained, settings, cluster, partitions))
-
-
-def _prepare_topics(settings: WorkerSettings, cluster: Cluster) -> int:
-    """Create those that are missing. Returns the input's number of partitions."""
-    if settings.input in {settings.output, settings.dead_letters, settings.changelog}:
-        raise InputError(f"the worker would write to its own --input, {settings.input}")
-    partitions = cluster.ensure_topic(settings.input)
-    cluster.ensure_topic(settings.output, partitions)
-    cluster.ensure_topic(settings.dead_letters, 1)
-    # Only closed segments are compacted, and a new owner has to read all the rest.
-    stored = cluster.ensure_topic(
-        settings.changelog, partitions, cleanup_policy="compact", segment_bytes=str(2**26)
-    )
-    if stored != partitions:
-        raise InputError(
-            f"{settings.input} has {partitions} partitions but {settings.changelog} has {stored}, "
-            "so assets are no longer beside their state: start afresh with another --group"
-        )
-    return partitions
 
 
 def _compile(engine: Engine) -> None:
@@ -72,6 +60,8 @@ async def _serve(
     trained: Trained, settings: WorkerSettings, cluster: Cluster, partitions: int
 ) -> None:
     app = ScoringApp(trained, settings, cluster, partitions)
+    # A thread for each owner, so that one partition's restore holds up no other's alerts.
+    app.loop.set_default_executor(ThreadPoolExecutor(partitions + 1))
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         app.loop.add_signal_handler(number, told_to_stop.set)

@@ -14,6 +14,8 @@ class WorkerSettings:
     device: Device = "auto"
     http_port: int | None = None
     checkpoint_seconds: float = 30  # the most work that a crash makes the next owner repeat
+    session_seconds: float = 10  # of silence, after which the group replaces a worker
+    most_assets: int = 100_000  # in memory; past this, no new asset is admitted
 
     @property
     def changelog(self) -> str:

@@ -1,0 +1,115 @@
+"""The worker's topics: made if they are missing, and checked if they are not."""
+
+import logging
+
+from confluent_kafka import KafkaException, TopicCollection
+from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource
+
+from offkilter.errors import InputError
+from offkilter.kafka.cluster import TIMEOUT, Cluster
+from offkilter.kafka.refusals import AccessDeniedError, is_denial
+from offkilter.worker.settings import WorkerSettings
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 1_000_000  # the most that the producer sends at once
+_ROOMY = {"max_message_bytes": "1048588"}  # Kafka's own default, which a broker may have lowered
+_SEGMENT_BYTES = 2**26  # only closed segments are compacted, and a new owner reads all the rest
+
+
+def prepare_topics(settings: WorkerSettings, cluster: Cluster) -> int:
+    """Returns the input's number of partitions."""
+    topics = [settings.input, settings.output, settings.dead_letters, settings.changelog]
+    if len(set(topics)) < len(topics):
+        raise InputError(
+            "--input, --output and the group's own topics must all differ: " + ", ".join(topics)
+        )
+    partitions = cluster.ensure_topic(settings.input)
+    cluster.ensure_topic(settings.output, partitions, cleanup_policy="delete")
+    cluster.ensure_topic(settings.dead_letters, 1, cleanup_policy="delete", **_ROOMY)
+    stored = cluster.ensure_topic(
+        settings.changelog,
+        partitions,
+        cleanup_policy="compact",
+        segment_bytes=str(_SEGMENT_BYTES),
+        **_ROOMY,
+    )
+    if stored != partitions:
+        raise misplaced_state(settings, partitions, stored)
+    admin = cluster.admin()
+    found = admin.list_topics(timeout=TIMEOUT)
+    if found.controller_id in found.brokers:  # the embedded broker has none, and would not answer
+        _check_rights(settings, admin)
+        _check_settings(settings, admin)
+    return partitions
+
+
+def misplaced_state(settings: WorkerSettings, partitions: int, stored: int) -> InputError:
+    return InputError(
+        f"{settings.input} has {partitions} partitions but {settings.changelog} has {stored}, "
+        "so assets are no longer beside their state: start afresh with another --group"
+    )
+
+
+def needs(settings: WorkerSettings) -> str:
+    """What to ask of the cluster's administrator."""
+    return (
+        f"The worker needs the topics {settings.input} (Read), {settings.output} (Write), "
+        f"{settings.dead_letters} (Write) and {settings.changelog} (Read, Write, DescribeConfigs; "
+        f"cleanup.policy=compact, as many partitions as {settings.input}); Read on the group "
+        f"{settings.group}; and Write on transactional ids with the prefix {settings.group}-"
+    )
+
+
+def _check_rights(settings: WorkerSettings, admin: AdminClient) -> None:
+    """Now, since a missing right to write would otherwise show only at the first incident."""
+    wanted = {
+        settings.input: [AclOperation.READ],
+        settings.output: [AclOperation.WRITE],
+        settings.dead_letters: [AclOperation.WRITE],
+        settings.changelog: [AclOperation.READ, AclOperation.WRITE],
+    }
+    answers = admin.describe_topics(
+        TopicCollection(list(wanted)), include_authorized_operations=True, request_timeout=TIMEOUT
+    )
+    missing = [
+        f"{right.name.title()} on {topic}"
+        for topic, answer in answers.items()
+        if not answer.exception() and (rights := answer.result().authorized_operations)
+        for right in wanted[topic]
+        if right not in rights
+    ]
+    if missing:
+        raise AccessDeniedError(f"Kafka denies {', '.join(missing)}")
+
+
+def _check_settings(settings: WorkerSettings, admin: AdminClient) -> None:
+    for topic, policy in (settings.changelog, "compact"), (settings.dead_letters, "delete"):
+        if not (config := _config(admin, topic, required=topic == settings.changelog)):
+            continue
+        if config.get("cleanup.policy", policy) != policy:
+            raise InputError(
+                f"{topic} has cleanup.policy={config['cleanup.policy']}, under which it would "
+                f"lose or refuse records: set cleanup.policy={policy}"
+            )
+        if int(config.get("max.message.bytes", _BATCH_BYTES)) < _BATCH_BYTES:
+            raise InputError(
+                f"{topic} has max.message.bytes={config['max.message.bytes']}, too little for "
+                f"its records: set it to {_BATCH_BYTES} or more"
+            )
+        if config.get("unclean.leader.election.enable") == "true":
+            log.warning("%s allows unclean leader elections, which lose committed records", topic)
+    if "compact" in _config(admin, settings.output, required=False).get("cleanup.policy", ""):
+        log.warning("%s is compacted: it keeps only each asset's latest event", settings.output)
+
+
+def _config(admin: AdminClient, topic: str, *, required: bool) -> dict[str, str]:
+    """Empty if the broker will not tell."""
+    resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
+    try:
+        entries = admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
+    except KafkaException as error:
+        if required and is_denial(error.args[0]):
+            log.warning("cannot check that %s is compacted: grant DescribeConfigs on it", topic)
+        return {}
+    return {name: entry.value for name, entry in entries.items()}
