@@ -22,7 +22,7 @@ def inject_faults(values: Array, rng: Generator) -> tuple[Array, Array]:
     faulty, labels = np.array(values, np.float64), np.zeros(len(values), bool)
     spread = _spread(faulty)
     for stretch in np.array_split(np.arange(len(values)), max(len(values) // ROWS_PER_FAULT, 1)):
-        length = min(rng.integers(*FAULT_ROWS, endpoint=True), len(stretch) // 4)
+        length = min(int(rng.integers(*FAULT_ROWS, endpoint=True)), len(stretch) // 4)
         if length:
             start = rng.choice(stretch[len(stretch) // 2 : -length])
             rows = slice(start, start + length)
@@ -68,7 +68,7 @@ def _ramp(healthy: Array, size: float, rng: Generator) -> Array:
 def _spikes(healthy: Array, size: float, rng: Generator) -> Array:
     spiking = rng.random(len(healthy)) < 0.4
     spiking[[0, -1]] = True  # so that the label starts and ends with the burst
-    return healthy + size * spiking
+    return np.where(spiking, healthy + size, healthy)
 
 
 def _noise(healthy: Array, size: float, rng: Generator) -> Array:

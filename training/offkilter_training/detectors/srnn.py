@@ -90,7 +90,7 @@ class SparseCells(nn.Module):
         keep, write, show = gates.sigmoid().split(self.width, 1)
         cell = keep * cell + write * candidate.tanh()
         branches = torch.cat([show * cell.tanh(), cell], 1).unflatten(0, (2, -1))
-        state = (self.shares[step] * branches).sum(0)
+        state: Tensor = (self.shares[step] * branches).sum(0)
         past.append(state.split(self._counts))
         return state
 
