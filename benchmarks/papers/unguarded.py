@@ -1,0 +1,36 @@
+"""Runs a paper's method through the engine with the engine's own safeguards out of the way."""
+
+import dataclasses
+
+import numpy as np
+import polars as pl
+
+from offkilter.engine.trained import Trained
+from offkilter.model.backtest import run_backtest
+from offkilter.readings.frames import Layout, read_frame
+
+_NEVER = 1e30
+_NEVER_ROWS = 2**30
+
+
+def unguarded_scores(
+    trained: Trained, frame: pl.DataFrame, threshold: float = _NEVER
+) -> np.ndarray:
+    """The detector's raw scores, 0 during the warm-up. Rows above `threshold` are not learned.
+
+    No leap raises a score, the level starts at the training mean, and no incident opens, since an
+    open one would hold up adaptation.
+    """
+    normal = trained.normal
+    unguarded = dataclasses.replace(
+        trained,
+        rules=trained.rules._replace(threshold=threshold, open_rows=_NEVER_ROWS),
+        normal=normal._replace(
+            step_limit=np.full_like(normal.step_limit, _NEVER),
+            drift_limit=np.full_like(normal.drift_limit, _NEVER),
+            relations=np.zeros_like(normal.relations),
+            start_gain=np.zeros_like(normal.start_gain),
+        ),
+    )
+    backtest = run_backtest(unguarded, read_frame(frame, Layout(), trained.sensors))
+    return (backtest.scores["score"].fill_null(0) * threshold).to_numpy()
