@@ -19,8 +19,8 @@ def train(
 ) -> "Model":
     """Fit a detector on a pandas or polars frame of history.
 
-    `settings` are those of `offkilter train --set`. `layout` takes `time_column`,
-    `asset_column`, `label_column` and `ignore`.
+    `settings` are those of `offkilter train --set`. `layout` takes its options about columns,
+    such as `time_column` and `ignore`.
     """
     # Imported here because the command line loads this package without torch.
     from offkilter.model.model import Model

@@ -2,31 +2,41 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from offkilter.engine.trained import Trained
+from offkilter.engine.alarms import RELEASE
+from offkilter.engine.trained import Rules, Trained
 from offkilter.model.backtest import run_backtest
 from offkilter.readings.columns import Array
+from offkilter_training.detector import Detector
 from offkilter_training.history import Split
 
 _WEEK = 7 * 24 * 3600e6
 _NEVER = 1e30  # a threshold that no score reaches
-_TAIL = 0.1  # the share of scores from which rarer ones are extrapolated
-_LEAST_THRESHOLD = 0.1  # in case every held-out score is 0, as on constant data
+_LEAST_CALM = 0.4
+_DOUBT = 8  # over the root of the row count: a short history has not shown all that is normal
 
 
-def calibrate(trained: Trained, split: Split, false_incidents_per_week: float) -> float:
-    """The raw score that normal rows stay above for `open_rows` about as often as is allowed.
+def calibrate(trained: Trained, split: Split, detector: Detector[Any]) -> Rules:
+    """The rules, with a threshold that normal rows pass about as often as the user allows.
 
-    That is far rarer than once in the held-out rows, so their tail is extended as an exponential.
+    That is far rarer than once in the rows at hand, so the step from their top tenth to their top
+    hundredth is repeated for each further factor of ten. A short fault in them moves neither.
     """
-    scores = _sustained_scores(trained, split)
-    start = np.quantile(scores, 1 - _TAIL)
-    mean_excess = np.maximum(scores - start, 0).mean() / _TAIL
-    chance = false_incidents_per_week * _row_interval(split) / _WEEK
-    threshold = start + mean_excess * math.log(max(_TAIL / chance, 1))
-    return max(float(threshold), _LEAST_THRESHOLD)
+    if detector.unseen_scores is None:
+        scores = _sustained_scores(trained, split)
+    else:
+        scores = sliding_window_view(detector.unseen_scores, trained.rules.open_rows).min(axis=1)
+    tenth, hundredth = np.quantile(scores, [0.9, 0.99]).tolist()
+    chance = detector.settings.false_incidents_per_week * _row_interval(split) / _WEEK
+    threshold: float = tenth + (hundredth - tenth) * math.log10(max(0.1 / chance, 1))
+    doubt = 1 + _DOUBT / math.sqrt(len(scores))
+    threshold = detector.threshold or max(threshold * doubt, detector.least_threshold)
+    calm_score = min(max(hundredth * doubt / threshold, _LEAST_CALM), RELEASE)
+    return trained.rules._replace(threshold=float(threshold), calm_score=float(calm_score))
 
 
 def _sustained_scores(trained: Trained, split: Split) -> Array:

@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
+from offkilter.readings.columns import Array
 from offkilter_training.history import History
 
 
@@ -37,7 +38,7 @@ class Verdict(NamedTuple):
     score: Tensor  # [A, R] at least 0, and growing in proportion to the deviation
     evidence: Tensor  # [A, R, sensors] at least 0: each sensor's part in the score
     expected: Tensor  # [A, R, sensors]
-    new_memory: Tensor | None = None  # [A, memory], only with `block_rows` of 1
+    new_memory: Tensor | None = None  # [A, R, memory] after each row
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -51,6 +52,8 @@ class Detector(torch.nn.Module, ABC, Generic[SettingsT]):
     history_rows: int  # earlier rows that a verdict needs
     block_rows: int = 32  # the most new rows in one call, and the rows between `learn` steps
     threshold: float | None = None  # set in `fit` to replace the calibrated one
+    least_threshold: float = 0.1  # in case the held-out scores are nearly all 0
+    unseen_scores: Array | None = None  # set in `fit` to calibrate on these cross-fitted scores
     trend_takes_faults: bool = False  # as in the M2N2 paper; training rows are then not detrended
     weight_bound: float = 0.0  # how far `learn` may take the weights from `first_weights`
 

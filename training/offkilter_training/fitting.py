@@ -21,7 +21,7 @@ class NetworkSettings(Settings):
     epochs: int = Field(30, ge=1, description="The most passes over the training windows")
     epoch_windows: int = Field(20_000, ge=1, description="The most windows drawn for one pass")
     patience: int = Field(5, ge=1, description="Stop after this many passes with no gain")
-    batch_size: int = Field(64, ge=2, description="Windows per step")
+    batch_size: int = Field(64, ge=4, description="Windows per step")
     learning_rate: float = Field(1e-3, gt=0, description="Adam's step size")
 
 

@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 
 CONSTANT_SCALE = 0.01  # a sensor that never moved is measured in hundredths of its value
 LEAST_NOISE = 0.05
-LEAST_PATIENCE = 30
-GLITCH_RANGES = 20  # a value this many usual ranges from the median is a glitch, not history
+GLITCH_RANGES = 200  # a value this many usual ranges from the median is a glitch, not history
 TREND_BLOCK = 32
+WANDER_ROOM = 16  # a sensor that wandered all through a short history will wander further
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,11 @@ def measure_normal(
 ) -> Normal:
     rows, drift = scaled.rows[split.normal], scaled.drift[split.normal]
     noise = np.where(scaled.constant, 1, np.maximum(rows.std(axis=0), LEAST_NOISE))
-    recent = pl.DataFrame(rows).select(pl.all().ewm_mean(alpha=RECENT_RATE, adjust=False))
     start_gain, start_limit = _start_rule(scaled.homes, rows, drift, warm_up)
     scaled_arrays = {
         "homes": scaled.homes,
         "noise": noise,
-        "step_limit": 1.5 * np.abs(recent.to_numpy()[4:]).max(axis=0) + noise,
+        "step_limit": _step_limit(rows, noise, flip=on_or_off(split) / scaled.scale),
         "drift_limit": _drift_limit(drift, noise),
         "relations": _relations(rows, drift, scaled.constant),
         "start_gain": start_gain,
@@ -81,9 +80,20 @@ def measure_normal(
     return Normal(
         centre=scaled.centre,
         scale=scaled.scale,
-        patience=_patience(split.readings.values),
+        usual_gap=_usual_gaps(split.readings.values),
         **{name: np.array(array, np.float32, order="C") for name, array in scaled_arrays.items()},
     )
+
+
+def on_or_off(split: Split) -> Array:
+    """Which sensors were only ever 0 or 1."""
+    values = split.readings.values[split.normal]
+    return np.asarray((np.isin(values, (0, 1)) | np.isnan(values)).all(axis=0))
+
+
+def slow_variance(rows: Array) -> Array:
+    """Each sensor's variance between eighths of the history: change too slow to have repeated."""
+    return np.asarray(np.var([part.mean(axis=0) for part in np.array_split(rows, 8)], axis=0))
 
 
 def _per_asset(values: Array, split: Split) -> pl.dataframe.group_by.GroupBy:
@@ -122,9 +132,17 @@ def _trend(rows: Array, normal: Array, rate: float) -> Array:
     return levels
 
 
+def _step_limit(rows: Array, noise: Array, flip: Array) -> Array:
+    """Well past every short-run mean in training. An on/off sensor must stay flipped a while."""
+    recent = pl.DataFrame(rows, orient="row").select(pl.all().ewm_mean(alpha=RECENT_RATE))
+    furthest = np.abs(recent.to_numpy()[4:]).max(axis=0)
+    wander = WANDER_ROOM * slow_variance(rows) / noise
+    return np.asarray(np.maximum(1.5 * furthest + noise + wander, 0.9 * flip))
+
+
 def _drift_limit(drift: Array, noise: Array) -> Array:
     """Room for the whole range of drift in training once more on either side, and for noise."""
-    limit: Array = 3 * np.abs(drift).max(axis=0) + 2.5 * noise
+    limit: Array = 3 * np.abs(drift).max(axis=0) + 1.5 * noise
     return limit
 
 
@@ -155,7 +173,6 @@ def _start_rule(homes: Array, rows: Array, drift: Array, warm_up: int) -> tuple[
     return gain, np.stack([1.5 * np.abs(drift).max(axis=0), 4 * np.sqrt(between)])
 
 
-def _patience(values: Array) -> Array:
-    """Missing rows in a row that are a fault: three of the sensor's usual gaps, or more."""
+def _usual_gaps(values: Array) -> Array:
     gaps = [np.diff(np.flatnonzero(np.isfinite(column)), prepend=-1) for column in values.T]
-    return np.array([max(LEAST_PATIENCE, 3 * np.median(gap)) for gap in gaps], np.int64)
+    return np.array([np.median(gap) for gap in gaps], np.int64)

@@ -49,7 +49,8 @@ def train_detector(
         rules=Rules(
             history_rows=detector.history_rows,
             block_rows=detector.block_rows,
-            threshold=1.0,
+            threshold=1.0,  # until calibrated
+            calm_score=1.0,
             open_rows=chosen.shortest_fault_rows,
             close_rows=CLOSE_ROWS,
             settle_rows=chosen.settle_rows,
@@ -68,9 +69,7 @@ def train_detector(
             "findings": detector.findings(),
         },
     )
-    threshold = detector.threshold or calibrate(trained, split, chosen.false_incidents_per_week)
-    rules = trained.rules._replace(threshold=float(threshold))
-    return versioned(dataclasses.replace(trained, rules=rules))
+    return versioned(dataclasses.replace(trained, rules=calibrate(trained, split, detector)))
 
 
 def build_detector(name: str, sensors: Sequence[str], settings: Mapping[str, Any]) -> Detector[Any]:

@@ -11,10 +11,11 @@ from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, WEIGHT, State
 from offkilter.engine.trained import Normal, Rules
 from offkilter.readings.columns import Array
 
-RELEASE = 0.8  # an open incident is calm only below this, so that it does not flap
+RELEASE = 0.8  # what has passed 1.0 counts until it falls below this, so that it does not flap
 RECENT_RATE = 0.25  # of the short-run mean
 RECENT_REACH = 3.0  # one row counts for this many step limits at most, so a spike passes quickly
 BROKEN_SCORE = 1e9  # stands for a score that overflowed, which must not read as healthy
+MOST_STALE = 100  # rows for which a detector may remember the stand-in for a missing value
 NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
 
 
@@ -39,9 +40,15 @@ def judge(
             later = turn.length[asset] - step
             place = counters.filled - later
 
-            present, leap = 0, 0.0
+            present, overdue, stale, leap = False, False, False, 0.0
             for sensor in range(sensors):
-                present += math.isfinite(batch.values[row, sensor])
+                present |= math.isfinite(batch.values[row, sensor])
+                if batch.overdue[row, sensor]:
+                    overdue = True
+                    state.stale[slot, sensor] = min(state.stale[slot, sensor] + 2, MOST_STALE)
+                elif state.stale[slot, sensor]:
+                    state.stale[slot, sensor] -= 1
+                stale |= state.stale[slot, sensor] > 0
                 limit = normal.step_limit[sensor]
                 reach = RECENT_REACH * limit
                 value = min(max(state.rows[slot, place, sensor], -reach), reach)
@@ -58,6 +65,8 @@ def judge(
             if not present:
                 continue
             score = raw_score[asset, step] / rules.threshold
+            if stale:
+                score *= _without_stand_ins(evidence[asset, step], state.stale[slot])
             if not math.isfinite(score):
                 score = BROKEN_SCORE
             bar = RELEASE if incident.open else 1.0
@@ -81,8 +90,11 @@ def judge(
             else:
                 counters.over = 0
                 if not incident.open:
-                    state.normal[slot, place - rules.history_rows] = present == sensors
-                elif not _named_sensor_is_missing(state, batch, slot, row):
+                    state.normal[slot, place - rules.history_rows] = not overdue
+                elif score > rules.calm_score:
+                    counters.calm = 0
+                elif not batch.overdue[row, state.evidence[slot, ANOMALY, WEIGHT].argmax()]:
+                    # A fault has not ended because the sensor that showed it has gone missing.
                     counters.calm += 1
                     if counters.calm >= rules.close_rows:
                         changes.append(report(state, slot, ANOMALY, CLOSED, row))
@@ -104,7 +116,9 @@ def _gather(
     """Add a row's evidence to the incident, and keep the values of its worst row."""
     blame = np.empty(len(evidence))
     for sensor in range(len(blame)):
-        if leap > 1 or score >= BROKEN_SCORE:
+        if batch.overdue[row, sensor]:
+            blame[sensor] = 0
+        elif leap > 1 or score >= BROKEN_SCORE:
             blame[sensor] = (state.rows[slot, place, sensor] / normal.step_limit[sensor]) ** 2
         else:
             blame[sensor] = evidence[sensor]
@@ -133,7 +147,10 @@ def _name_leaders(state: State, slot: int) -> bool:
 
 
 @compiled
-def _named_sensor_is_missing(state: State, batch: Batch, slot: int, row: int) -> bool:
-    """A fault has not ended because the sensor that showed it has stopped reporting."""
-    leader = state.evidence[slot, ANOMALY, WEIGHT].argmax()
-    return not math.isfinite(batch.values[row, leader])
+def _without_stand_ins(evidence: Array, stale: Array) -> float:
+    """Strike out the evidence of made-up values. Returns the share of the score that is left."""
+    total = evidence.sum()
+    for sensor in range(len(evidence)):
+        if stale[sensor]:
+            evidence[sensor] = 0
+    return math.sqrt(evidence.sum() / total) if total > 0 else 1.0

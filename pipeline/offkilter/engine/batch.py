@@ -16,10 +16,11 @@ def compiled(function: Function) -> Function:
 
 
 class Batch(NamedTuple):
-    """The columns of one batch: two read, three written."""
+    """The columns of one batch: two read, the rest written."""
 
     time: Array  # [rows]
     values: Array  # [rows, sensors]
+    overdue: Array  # [rows, sensors] missing for too long to go on with its last value
     score: Array  # [rows]
     anomaly: Array  # [rows]
     expected: Array  # [rows, sensors]

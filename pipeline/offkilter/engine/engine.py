@@ -44,6 +44,7 @@ class Engine:
             # Fresh copies have one memory layout, for which the kernels are compiled once.
             np.array(readings.time, np.int64),
             np.array(readings.values, np.float64, order="C"),
+            np.zeros(readings.values.shape, bool),
             np.full(len(readings), np.nan),
             np.zeros(len(readings), bool),
             np.empty(readings.values.shape),
@@ -72,7 +73,9 @@ class Engine:
         weights, memory = state.weights[turn.slots], state.memory[turn.slots]
         verdict = self._score({"rows": rows, "weights": weights, "memory": memory})
         if "new_memory" in verdict:
-            state.memory[turn.slots] = np.nan_to_num(verdict["new_memory"])
+            after_each = verdict["new_memory"].reshape(len(memory), turn.width, -1)
+            memory = after_each[np.arange(len(memory)), turn.length - 1]
+            state.memory[turn.slots] = np.where(np.isfinite(memory), memory, 0)
         evidence, expected = verdict["evidence"], verdict["expected"]
         changes += judge(state, normal, rules, batch, turn, verdict["score"], evidence, expected)
         if self._learn:

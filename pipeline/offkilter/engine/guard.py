@@ -58,7 +58,8 @@ def end_blocks(
             anomaly, shift = state.incidents[slot, ANOMALY], state.incidents[slot, SHIFT]
             settled = False
             if anomaly.open and not rules.trend_takes_faults:
-                settled = _settle(state, normal, rules, slot, move)
+                if not (shift.open and _return_home(state, rules, slot, move)):
+                    settled = _settle(state, normal, rules, slot, move)
             else:
                 _follow(state, rules, slot, move)
             for sensor in range(sensors):
@@ -101,6 +102,21 @@ def _follow(state: State, rules: Rules, slot: int, move: Array) -> None:
         share = trend_share(rules.trend_rate, count * haste) / count
         for sensor in range(len(move)):
             move[sensor] *= share
+
+
+@compiled
+def _return_home(state: State, rules: Rules, slot: int, move: Array) -> bool:
+    """Undo the shift of sensors that spent the block at home: repairs too small to see in a row."""
+    returned = False
+    for sensor in range(len(move)):
+        drift = state.level[slot, sensor] - state.home[slot, sensor]
+        mean = state.rows[slot, rules.history_rows :, sensor].mean()
+        sure = rules.block_rows >= 16 and abs(drift) > state.tolerance[slot, sensor]
+        if sure and abs(drift + mean) < abs(drift) / 4:
+            move[sensor] = -drift
+            state.counters[slot].settling = 0
+            returned = True
+    return returned
 
 
 @compiled

@@ -42,6 +42,7 @@ class State(NamedTuple):
     recent: Array  # [slots, sensors] short-run mean of the rows
     held: Array  # [slots, sensors] the last value that was not missing
     missing: Array  # [slots, sensors] rows since then
+    stale: Array  # [slots, sensors] rows until the detector has forgotten its stand-in values
     fault_sum: Array  # [slots, sensors] sum of the rows since an anomaly began or last settled
     named: Array  # [slots, sensors] whether the open anomaly's events have named the sensor
     incidents: Array  # [slots, kinds]
@@ -133,6 +134,7 @@ def _blank_state(trained: Trained) -> State:
         recent=zeros(sensors),
         held=zeros(sensors),
         missing=zeros(sensors, dtype="<i8"),
+        stale=zeros(sensors, dtype="<i2"),
         fault_sum=zeros(sensors, dtype="<f8"),
         named=zeros(sensors, dtype="?"),
         incidents=zeros(3, dtype=_INCIDENT),

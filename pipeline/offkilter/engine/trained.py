@@ -15,6 +15,7 @@ class Rules(NamedTuple):
     history_rows: int  # earlier rows that a score needs; also the warm-up
     block_rows: int  # rows between adaptation steps
     threshold: float  # the raw score that is reported as 1.0
+    calm_score: float  # below this reported score, an asset behaves as it did in training
     open_rows: int  # rows in a row above the threshold that open an incident
     close_rows: int  # calm rows in a row that close it
     settle_rows: int  # an anomaly this long is taken as a new level, and reported as a shift
@@ -35,7 +36,7 @@ class Normal(NamedTuple):
     relations: Array  # [sensors, sensors] drift -> the part the others do not explain, per limit
     start_gain: Array  # [2, sensors] share of the warm-up mean taken as level (0) or home (1)
     start_limit: Array  # [2, sensors] and the most that may be taken
-    patience: Array  # int64, missing rows in a row that open a data incident
+    usual_gap: Array  # int64, rows from one of a sensor's values to its next
     weights: Array  # [weights] each asset's first copy of what the `learn` graph adapts
     memory: Array  # [memory] each asset's first copy of what the `score` graph carries
 
@@ -47,7 +48,7 @@ class Trained:
     With A assets, H = `history_rows`, R new rows (at most K = `block_rows`) and D sensors:
 
     - `score`: rows [A, H + R, D], weights, memory -> score [A, R], evidence [A, R, D],
-      expected [A, R, D] and, if K is 1, new_memory. Trailing rows may be padding.
+      expected [A, R, D] and perhaps new_memory [A, R, memory]. Trailing rows may be padding.
     - `learn` (optional): rows [A, H + K, D], normal [A, K], weights -> new_weights.
 
     A graph leaves out the inputs that it does not need.
@@ -57,7 +58,7 @@ class Trained:
     sensors: list[str]
     assets: list[str]
     rules: Rules
-    normal: Normal
-    graphs: dict[str, bytes]
+    normal: Normal = field(repr=False)
+    graphs: dict[str, bytes] = field(repr=False)
     training: dict[str, Any] = field(default_factory=dict)  # how it was made; plain JSON
     version: str = ""

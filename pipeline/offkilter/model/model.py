@@ -22,7 +22,7 @@ class Model:
     def backtest(self, frame: Any, *, adapt: bool = True, **layout: Any) -> Backtest:
         """Score a pandas or polars frame as the worker would have.
 
-        `layout` takes `time_column`, `asset_column`, `label_column` and `ignore`.
+        `layout` takes the command's options about columns, such as `time_column`.
         """
         readings = read_frame(frame, Layout(**layout), self.trained.sensors)
         return run_backtest(self.trained, readings, adapt=adapt)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 # Named, not imported, so that the command line can list them without loading torch.
 DETECTORS = {
-    "auto": "m2n2:M2N2",
+    "auto": "auto:Auto",
     "baseline": "baseline:Baseline",
     "m2n2": "m2n2:M2N2",
     "gdn": "gdn:GDN",
