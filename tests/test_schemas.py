@@ -1,0 +1,67 @@
+"""`schemas/` says what the code does. To write it anew: python -m tests.test_schemas"""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import msgspec
+import numpy as np
+import pytest
+import yaml
+from cloudevents.core.formats.json import JSONFormat
+from cloudevents.core.v1.event import CloudEvent
+from pydantic_asyncapi.v3 import AsyncAPI
+
+from offkilter.engine.events import Event
+from offkilter.readings.frames import Layout, read_frame
+from offkilter.readings.messages import Reading, encode_readings
+from offkilter.worker.settings import WorkerSettings
+from tests.support.plant import add, outline, pump
+
+FOLDER = Path(__file__).parents[1] / "schemas"
+MESSAGES = {"reading.schema.json": Reading, "event.schema.json": Event}
+
+
+def schema_of(message):
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | msgspec.json.schema(message)
+
+
+def published(name):
+    return json.loads((FOLDER / name).read_text())
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+def test_schema_equals_the_code(name):
+    assert published(name) == schema_of(MESSAGES[name])
+
+
+def test_real_messages_fit_their_schemas(model):
+    frame = add(add(pump(2000), "temp", 35, 200), "flow", np.nan, 50, 100)
+    for _, value in encode_readings(read_frame(frame[48:52], Layout())):
+        jsonschema.validate(json.loads(value), published("reading.schema.json"))
+    events = model.backtest(frame).events
+    assert {kind for _, kind, _, _ in outline(events)} == {"anomaly", "shift", "data"}
+    for event in events:
+        jsonschema.validate(event, published("event.schema.json"))
+        assert JSONFormat().read(CloudEvent, json.dumps(event)).get_subject() == "pump-1"
+
+
+def test_asyncapi_names_the_default_topics_and_the_schemas():
+    document = yaml.safe_load((FOLDER / "asyncapi.yaml").read_text())
+    AsyncAPI.model_validate(document)
+    channels, defaults = document["channels"], WorkerSettings()
+    assert {channel["address"] for channel in channels.values()} == {
+        defaults.input,
+        defaults.output,
+        defaults.dead_letters,
+    }
+    messages = [
+        message for channel in channels.values() for message in channel["messages"].values()
+    ]
+    assert {message["payload"].get("$ref") for message in messages} == {*MESSAGES, None}
+
+
+if __name__ == "__main__":
+    for name, message in MESSAGES.items():
+        (FOLDER / name).write_text(json.dumps(schema_of(message), indent=2) + "\n")
