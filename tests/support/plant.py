@@ -60,3 +60,12 @@ def assert_same_events(events, wanted):
     assert [rest for rest, _ in found] == [rest for rest, _ in wanted]
     for (_, figures), (_, wanted_figures) in zip(found, wanted, strict=True):
         np.testing.assert_allclose(figures, wanted_figures, rtol=0.011)
+
+
+def covered(events, rows):
+    """For each row of a `pump`, whether an anomaly or a shift is open."""
+    change = np.zeros(rows, int)
+    for event, (_, kind, action, _) in zip(events, outline(events), strict=True):
+        if kind != "data":
+            change[row_of(event)] += {"opened": 1, "updated": 0, "closed": -1}[action]
+    return change.cumsum() > 0
