@@ -15,6 +15,7 @@ from offkilter.kafka.security import Security
 
 READINGS_TOPIC = "sensor-readings"
 EVENTS_TOPIC = "anomaly-events"
+READER_GROUP = "offkilter-reader"
 DEFAULT_PARTITIONS = 6
 TIMEOUT = 15  # seconds that one request may take
 PATIENCE = 300  # seconds of failure after which a client that was working gives up
@@ -37,9 +38,7 @@ class Cluster:
         }
         return Producer(self._settings() | safe | (settings or {}))
 
-    def reader(
-        self, group: str = "offkilter-reader", settings: dict[str, Any] | None = None
-    ) -> Consumer:
+    def reader(self, group: str = READER_GROUP, settings: dict[str, Any] | None = None) -> Consumer:
         """A consumer that sees only committed records, and never commits."""
         reading = {
             "group.id": group,  # never joined: partitions are assigned by hand

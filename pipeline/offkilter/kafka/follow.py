@@ -14,7 +14,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import OffsetSpec
 
-from offkilter.kafka.cluster import PATIENCE, Cluster
+from offkilter.kafka.cluster import PATIENCE, READER_GROUP, Cluster
 from offkilter.kafka.refusals import AccessDeniedError, is_denial
 
 _ASKING_SECONDS = 5
@@ -27,15 +27,19 @@ def follow(
 ) -> Iterator[Message]:
     """Every record from the beginning, and new ones as they come."""
     partitions = range(cluster.partitions(topic))
-    return (m for m in _read(cluster, topic, partitions, stopped) if not m.error())
+    return (m for m in _read(cluster, topic, partitions, stopped, READER_GROUP) if not m.error())
 
 
 def read_to_end(
-    cluster: Cluster, topic: str, partition: int, stopped: Callable[[], bool] = lambda: False
+    cluster: Cluster,
+    topic: str,
+    partition: int,
+    stopped: Callable[[], bool] = lambda: False,
+    group: str = READER_GROUP,
 ) -> Iterator[Message]:
     """Every record that one partition holds now, waiting for any open transaction to end."""
     end = _end_offset(cluster, topic, partition, stopped)
-    for message in _read(cluster, topic, range(partition, partition + 1), stopped):
+    for message in _read(cluster, topic, range(partition, partition + 1), stopped, group):
         if not message.error():
             yield message
         elif (message.offset() or 0) >= end:
@@ -69,10 +73,10 @@ def _unreadable(topic: str, error: KafkaError) -> Exception:
 
 
 def _read(
-    cluster: Cluster, topic: str, partitions: range, stopped: Callable[[], bool]
+    cluster: Cluster, topic: str, partitions: range, stopped: Callable[[], bool], group: str
 ) -> Iterator[Message]:
     """Records, and a marker each time that a partition's end is reached."""
-    with closing(cluster.reader(settings=_SMALL_QUEUE)) as reader:
+    with closing(cluster.reader(group, _SMALL_QUEUE)) as reader:
         with suppress(KafkaException):  # with no leader known yet, `assign` waits half a second
             reader.list_topics(topic, timeout=1)
         reader.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
@@ -80,6 +84,8 @@ def _read(
             if (message := reader.poll(0.1)) is None:
                 continue
             error = message.error()
+            if error and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                continue  # librdkafka looks the group up, though it is never used
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise _unreadable(topic, error)
             yield message

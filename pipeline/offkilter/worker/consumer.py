@@ -65,7 +65,8 @@ class FetchConsumer(driver.Consumer):
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         generation = self.app.consumer_generation_id
-        for fetch in await self._next_fetches():
+        cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
+        for fetch in await self._next_fetches(cursors):
             tp = fetch.cursor.partition
             value: Any = fetch
             yield (
@@ -94,7 +95,8 @@ class FetchConsumer(driver.Consumer):
         """Commit the group's offset, which is there for lag monitors. False if that failed."""
         commit = self._thread._ensure_consumer().commit({TopicPartition(*tp): offset})
         try:
-            await asyncio.wait_for(self._in_thread(commit), timeout=2)
+            async with asyncio.timeout(2):
+                await self._in_thread(commit)
         except (errors.KafkaError, TimeoutError):
             return False
         return True
@@ -104,6 +106,14 @@ class FetchConsumer(driver.Consumer):
         coordinator = self._thread._ensure_consumer()._coordinator
         self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
 
+    @faust.Service.task
+    async def _watch_first_join(self) -> None:
+        """Faust fetches only once it has joined, so it would never hear that it may not."""
+        while not (self.should_stop or self.app.tables.actives_ready):
+            if getattr(self._thread._consumer, "_coordinator", None):
+                await self._next_fetches([])
+            await self.sleep(0.1)
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
@@ -111,8 +121,7 @@ class FetchConsumer(driver.Consumer):
         running = asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop)
         return await asyncio.wrap_future(running)
 
-    async def _next_fetches(self) -> list[Fetch]:
-        cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
+    async def _next_fetches(self, cursors: list[Cursor]) -> list[Fetch]:
         try:
             return await self._in_thread(self._fetch(cursors))
         except errors.ConsumerStoppedError:

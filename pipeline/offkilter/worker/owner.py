@@ -95,8 +95,8 @@ class Owner:
 
     async def _restore(self) -> bool:
         place, number = self._place, self._tp.partition
-        topic = place.settings.changelog
-        changelog = read_to_end(place.cluster, topic, number, lambda: bool(self._leave_by))
+        topic, group = place.settings.changelog, place.settings.group
+        changelog = read_to_end(place.cluster, topic, number, lambda: bool(self._leave_by), group)
         shelf = await asyncio.to_thread(shelve, changelog)
         if self._leave_by:
             return False
@@ -127,7 +127,9 @@ class Owner:
         while True:
             if not partition.checkpointing:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), min(QUIET_COMMIT_SECONDS, every))
+                    # Not `wait_for`, which swallows a cancellation that comes with the wake-up.
+                    async with asyncio.timeout(min(QUIET_COMMIT_SECONDS, every)):
+                        await self._wake.wait()
             self._wake.clear()
             leave_by = self._leave_by
             if leave_by or (time.monotonic() > next_checkpoint and not partition.checkpointing):

@@ -76,6 +76,7 @@ class Partition:
         self._checkpoint: set[str] = set()  # those of them that the checkpoint still has to store
         self._checkpoint_offset = self.position
         self._checkpoints = 0
+        self._in_batch = False
 
     @property
     def assets_held(self) -> int:
@@ -87,12 +88,13 @@ class Partition:
 
     def process(self, records: Sequence[Consumed], end: int) -> None:
         """Score the records from `position` up to the offset `end`."""
-        published = self.progress.published
+        published, self._in_batch = self.progress.published, True
         if self.position < published < end:
             repeated = sum(record.offset < published for record in records)
             self._process(records[:repeated], published)
             records = records[repeated:]
         self._process(records, end)
+        self._in_batch = False
 
     def begin_checkpoint(self) -> None:
         """Store every changed asset, over the next commits. Idle ones stay only in the table."""
@@ -113,6 +115,8 @@ class Partition:
 
     def prepare_commit(self) -> list[Record]:
         """Write to the table and empty the outbox. Both must be committed in one transaction."""
+        if self._in_batch:
+            raise RuntimeError("scoring stopped half-way through a batch: no state can be trusted")
         room = max(1, CHECKPOINT_BYTES // self._engine.fleet.bytes_per_asset)
         due = self._urgent | {
             self._checkpoint.pop() for _ in range(min(room, len(self._checkpoint)))

@@ -41,7 +41,10 @@ def _run(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
     engine = Engine(trained, device=settings.device)
     partitions = prepare_topics(settings, cluster)
     _compile(engine)
-    log.info("model %s %s on %s", trained.detector, trained.version, engine.device)
+    log.info(
+        "model %s %s on %s, with %d bytes of state for each asset",
+        *(trained.detector, trained.version, engine.device, engine.fleet.bytes_per_asset),
+    )
     # Fetches make many short-lived objects and no cycles: frequent collection finds nothing.
     gc.freeze()
     gc.set_threshold(200_000)
