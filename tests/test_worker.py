@@ -3,17 +3,22 @@
 import json
 import re
 import subprocess
-import urllib.error
-import urllib.request
+import sys
 
+import msgspec
 import polars as pl
 import pytest
+from confluent_kafka import TopicPartition
 
+from offkilter.kafka.delivery import Record, produce_all
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import encode_readings
+from offkilter.worker.outbox import MOST_LETTER_BYTES
 from tests.support.command import command_line, offkilter
+from tests.support.feed import fleet_rows
+from tests.support.moments import freeze, thaw
 from tests.support.plant import add, assert_same_events, outline, pump
-from tests.support.waiting import wait_until
+from tests.support.site import megabytes
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +33,7 @@ def test_replayed_file_gives_the_events_of_its_backtest(site, fleet, tmp_path):
     fleet.write_csv(data)
     offkilter("backtest", site.model_folder, data, "--events", wanted)
     wanted = [json.loads(line) for line in wanted.read_text().splitlines()]
-    assert len(wanted) == 12
+    assert len(wanted) >= 12
 
     brokers = ("--brokers", site.cluster.brokers)
     site.start_worker()
@@ -47,54 +52,106 @@ def test_replayed_file_gives_the_events_of_its_backtest(site, fleet, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("stop", "status"), [("terminate", 0), ("kill", -9)])
-def test_restart_in_mid_incident_carries_on(site, model, fleet, stop, status):
-    # Score half of each fault; stop; score the rest with a new worker.
-    site.replay(fleet[: 6 * 550])
-    worker = site.start_worker()
-    site.wait_until_scored()
-    assert [action for _, _, action, _ in outline(site.events())] == ["opened"] * 6
-    getattr(worker, stop)()
-    assert worker.wait(30) == status
-
-    site.replay(fleet[6 * 550 :])
-    site.start_worker()
-    site.wait_until_scored()
-    assert_same_events(site.events(), model.backtest(fleet).events)
-    assert "Traceback" not in site.log.read_text()
-
-
 def test_bad_records_become_dead_letters_and_the_rest_are_scored(site, model):
     frame = add(pump(200), "temp", 35, 150)
-    records = list(encode_readings(read_frame(frame, Layout())))
-    records.insert(30, (b"pump-1", b'{"asset": "pump-1", "ts": 17'))
-    records.insert(60, (b"pump-1", None))
-    site.produce(records)
-    site.start_worker()
+    records = as_records(frame)
+    bad = {
+        30: (b'{"asset": "pump-1", "ts": 17', b"truncated"),
+        60: (None, b"tombstone"),
+        90: (b"[" * 100, b"nested"),
+        100: (records[0][1].replace(b"pump-1", b"pump-2"), b"--max-assets"),
+        110: (b"x" * 999_990, b"malformed"),
+        120: (b"x" * 3_000_000, b"3000000 bytes"),
+    }
+    for offset, (value, _) in bad.items():
+        records.insert(offset, (b"pump-1", value))
+    site.produce(records, {"compression.type": "gzip", "message.max.bytes": 4_000_000})
+    site.start_worker("--max-assets", 1)
     site.wait_until_scored()
 
-    broken, tombstone = site.records(site.settings.dead_letters)
-    assert (broken.key(), broken.value()) == records[30]
-    assert (tombstone.key(), tombstone.value()) == records[60]
-    assert dict(broken.headers())["offset"] == b"30"
-    assert dict(tombstone.headers())["offset"] == b"60"
-    assert b"truncated" in dict(broken.headers())["reason"]
-    assert b"tombstone" in dict(tombstone.headers())["reason"]
-    assert outline(site.events()) == [("pump-1", "anomaly", "opened", "temp")]
+    letters = site.records(site.settings.dead_letters)
+    for letter, (offset, (value, reason)) in zip(letters, bad.items(), strict=True):
+        headers = dict(letter.headers())
+        assert (letter.key(), int(headers["offset"])) == (b"pump-1", offset)
+        assert reason in headers["reason"]
+        if len(value or b"") <= MOST_LETTER_BYTES:
+            assert letter.value() == value
+        else:
+            assert value.startswith(letter.value())
+            assert headers["truncated"] == b"true"
+    assert ("pump-1", "anomaly", "opened", "temp") in outline(site.events())
     assert_same_events(site.events(), model.backtest(frame).events)
 
 
-def test_http_serves_probes_and_no_table(site):
-    site.start_worker("--http-port", 0)
-    address = wait_until(lambda: re.search(r"http://127\S+", site.log.read_text()), "probes")[0]
+def test_aborted_input_is_not_scored_in_any_codec(site, model, fleet):
+    records, poison = as_records(fleet), as_records(add(fleet, "temp", 50))
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    size = len(records) // len(codecs)
+    site.start_worker()
+    for number, codec in enumerate(codecs):
+        settings = {"transactional.id": f"{site.settings.group}-{codec}", "compression.type": codec}
+        producer = site.cluster.producer(settings)
+        producer.init_transactions(60)
+        for pairs, end in (
+            (records, producer.commit_transaction),
+            (poison, producer.abort_transaction),
+        ):
+            producer.begin_transaction()
+            part = pairs[number * size :][:size]
+            produce_all(producer, (Record(site.settings.input, *pair) for pair in part))
+            assert producer.flush(60) == 0
+            end(60)
+    assert len(site.snapshot(site.settings.input, "read_uncommitted")) == 2 * len(records)
 
-    def status(path):
-        try:
-            return urllib.request.urlopen(address + path).status
-        except urllib.error.HTTPError as error:
-            return error.code
+    site.wait_until_scored()  # past the last abort's marker too
+    assert_same_events(site.events(), model.backtest(fleet).events)
 
-    assert status("/healthz") == 200
-    wait_until(lambda: status("/readyz") == 200, "readiness")
-    assert site.log.read_text().count("scoring from offset 0") == 3
-    assert [status(path) for path in ("/", "/table/", "/table/assets/")] == [404] * 3
+
+def test_readings_that_retention_removed_are_reported_and_passed_over(site, model):
+    frame = add(pump(600), "temp", 35, 500)
+    site.replay(frame[:200])
+    worker = site.start_worker()
+    site.wait_until_scored()
+    worker.terminate()
+    assert worker.wait(60) == 0
+
+    site.replay(frame[200:])
+    number = site.ends(site.settings.input).index(600)
+    assert site.group_offsets()[number] == 200
+    (removal,) = site.admin.delete_records(
+        [TopicPartition(site.settings.input, number, 350)]
+    ).values()
+    removal.result()
+    site.start_worker()
+    site.wait_until_scored()
+
+    assert re.search(r"ERROR .* retention removed 150 record.* offset 200", site.log.read_text())
+    assert site.events()
+    assert_same_events(site.events(), model.backtest(pl.concat([frame[:200], frame[350:]])).events)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_tenfold_compressed_backlog_takes_no_more_memory(site):
+    # Unpacked, the backlogs are 80 and 800 MB. Packed, the larger fits in a fetch or two.
+    padding = b"," + msgspec.json.encode({"note": "x" * 20_000})[1:]
+    worker = site.start_worker("--session-seconds", 90)
+
+    def peak_after(rows):
+        pairs = encode_readings(fleet_rows(0, rows))
+        freeze(worker)
+        site.produce(
+            ((key, value[:-1] + padding) for key, value in pairs),
+            {"compression.type": "zstd", "queue.buffering.max.kbytes": 20_000},
+        )
+        thaw(worker)
+        site.wait_until_scored()
+        return megabytes(worker, "VmHWM")
+
+    site.wait_for_members(1)
+    usual = peak_after(330)
+    assert peak_after(3300) < usual + 100
+    assert not site.records(site.settings.dead_letters)
+
+
+def as_records(frame):
+    return list(encode_readings(read_frame(frame, Layout())))

@@ -1,12 +1,14 @@
 """A real Apache Kafka broker on loopback. To start one by hand: python -m tests.support.broker"""
 
 import hashlib
+import itertools
+import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -16,6 +18,9 @@ from tests.support.waiting import wait_until
 
 POM = Path(__file__).with_name("kafka-jars.xml")
 IMAGE = "apache/kafka:4.2.1"
+QUICK_START = ["-XX:TieredStopAtLevel=1"]  # for a broker that lives only seconds
+
+_ports = itertools.count(20_000 + os.getpid() % 120 * 100)
 
 
 class NoBrokerError(Exception):
@@ -25,34 +30,104 @@ class NoBrokerError(Exception):
 @contextmanager
 def apache_kafka():
     """Yields the address of a new broker, in Docker where an engine runs."""
-    port = free_port()
-    with (_in_docker if _docker_runs() else _from_jars)(port):
-        address = f"127.0.0.1:{port}"
-        wait_until(lambda: _answers(address), "Kafka to start", timeout=180)
-        yield address
+    if _docker_runs():
+        port = free_port()
+        with _in_docker(port):
+            wait_until(lambda: _answers(f"127.0.0.1:{port}"), "Kafka to start", timeout=180)
+            yield f"127.0.0.1:{port}"
+    else:
+        with Nodes() as nodes:
+            yield nodes.address
+
+
+class Nodes(AbstractContextManager):
+    """A cluster run from the jars, whose nodes can be killed and started again on their disks."""
+
+    def __init__(self, count=1, settings=None, listeners=(), java_options=()):
+        """`listeners` are more for a single node, such as `SSL://127.0.0.1:9093`."""
+        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", *java_options, "-cp", f"{_jars()}/*"]
+        self._folder = tempfile.TemporaryDirectory(prefix="kafka-")
+        self._running = {}
+        self._ports = {node: free_port() for node in range(1, count + 1)}
+        self.address = ",".join(f"127.0.0.1:{port}" for port in self._ports.values())
+        controllers = {node: free_port() for node in self._ports}
+        for node, port in self._ports.items():
+            own = _settings(node, port, controllers, "127.0.0.1") | (settings or {})
+            own["log.dirs"] = f"{self._folder.name}/data-{node}"
+            for name in ("listeners", "advertised.listeners"):
+                own[name] = ",".join([own[name], *listeners])
+            self._properties(node).write_text("".join(f"{k}={v}\n" for k, v in own.items()))
+
+    def __enter__(self):
+        storage = [*self._java, "kafka.tools.StorageTool", "format", "-t", "offkilter-test-cluster"]
+        try:
+            for node in self._ports:
+                command = [*storage, "-c", self._properties(node)]
+                formatted = subprocess.run(command, capture_output=True, text=True)
+                assert formatted.returncode == 0, formatted.stderr[-2000:]
+            self.start(*self._ports)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for node in list(self._running):
+            self.kill(node)
+        self._folder.cleanup()
+
+    def start(self, *nodes):
+        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+        for node in nodes:
+            command = [*self._java, quiet, "kafka.Kafka", self._properties(node)]
+            self._running[node] = subprocess.Popen(command)
+
+        def all_serve():
+            assert all(process.poll() is None for process in self._running.values())
+            return all(
+                set(_answers(f"127.0.0.1:{self._ports[node]}") or ()) >= set(self._running)
+                for node in nodes
+            )
+
+        wait_until(all_serve, "Kafka to start", timeout=300)
+
+    def kill(self, node):
+        process = self._running.pop(node)
+        process.kill()
+        process.wait()
+
+    def _properties(self, node):
+        return Path(self._folder.name, f"{node}.properties")
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the ports that the system hands to clients, one of which might take it meanwhile."""
+    while True:
+        port = next(_ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
-def _settings(port, host):
-    controller = f"127.0.0.1:{free_port()}"
+def _settings(node, port, controllers, host):
+    copies = len(controllers)
     return {
-        "node.id": 1,
+        "node.id": node,
         "process.roles": "broker,controller",
-        "listeners": f"PLAINTEXT://{host}:{port},CONTROLLER://{controller}",
+        "listeners": f"PLAINTEXT://{host}:{port},CONTROLLER://127.0.0.1:{controllers[node]}",
         "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port}",
         "controller.listener.names": "CONTROLLER",
-        "controller.quorum.voters": f"1@{controller}",
+        "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p}" for n, p in controllers.items()),
         "auto.create.topics.enable": "false",
+        "default.replication.factor": copies,
+        "min.insync.replicas": min(copies, 2),
         "group.initial.rebalance.delay.ms": 0,
+        "group.min.session.timeout.ms": 1000,
+        "log.cleaner.backoff.ms": 500,
         "offsets.topic.num.partitions": 1,
-        "offsets.topic.replication.factor": 1,
+        "offsets.topic.replication.factor": copies,
         "transaction.state.log.num.partitions": 1,
-        "transaction.state.log.replication.factor": 1,
-        "transaction.state.log.min.isr": 1,
+        "transaction.state.log.replication.factor": copies,
+        "transaction.state.log.min.isr": min(copies, 2),
     }
 
 
@@ -73,26 +148,9 @@ def _in_docker(port):
     from testcontainers.core.container import DockerContainer
 
     container = DockerContainer(IMAGE).with_bind_ports(port, ("127.0.0.1", port))
-    for name, value in _settings(port, host="").items():
+    for name, value in _settings(1, port, {1: free_port()}, host="").items():
         container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", str(value))
     return container
-
-
-@contextmanager
-def _from_jars(port):
-    java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{_jars()}/*"]
-    with tempfile.TemporaryDirectory(prefix="kafka-") as folder:
-        properties = Path(folder, "server.properties")
-        settings = _settings(port, "127.0.0.1") | {"log.dirs": f"{folder}/data"}
-        properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        storage = ["kafka.tools.StorageTool", "format", "-t", "offkilter-test-cluster"]
-        subprocess.run([*java, *storage, "-c", properties], check=True, capture_output=True)
-        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
-        with subprocess.Popen([*java, quiet, "kafka.Kafka", properties]) as broker:
-            try:
-                yield
-            finally:
-                broker.kill()
 
 
 def _jars():

@@ -1,9 +1,21 @@
 """One test's own topics, group and workers on a shared broker."""
 
 import json
+import os
+import re
 import subprocess
 import uuid
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from pathlib import Path
+
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    ConsumerGroupState,
+    IsolationLevel,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec
 
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import Record, produce_all
@@ -11,8 +23,15 @@ from offkilter.kafka.follow import read_to_end
 from offkilter.kafka.replay import replay_readings
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.worker.settings import WorkerSettings
+from offkilter.worker.stored import Stored
 from tests.support.command import command_line
 from tests.support.waiting import wait_until
+
+
+def megabytes(process, field="VmRSS"):
+    """A process's memory, as Linux reports it."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) / 1024
 
 
 class Site(AbstractContextManager):
@@ -21,6 +40,8 @@ class Site(AbstractContextManager):
         self.cluster = Cluster(brokers)
         self.settings = WorkerSettings(f"{name}-readings", f"{name}-events", name)
         self.cluster.ensure_topic(self.settings.input, partitions)
+        self.partitions, self.admin = range(partitions), self.cluster.admin()
+        self._group_reader = self.cluster.reader(name)
         self.model_folder = model_folder
         self.log = logs / "workers.log"
         self.workers = []
@@ -29,37 +50,84 @@ class Site(AbstractContextManager):
         for worker in self.workers:
             worker.kill()
             worker.wait()
+        self._group_reader.close()
         if self.workers:
             print(self.log.read_text())  # shown if the test fails
 
-    def start_worker(self, *options):
+    def run_options(self):
         settings = self.settings
-        command = command_line(
+        return (
             *("run", "--model", self.model_folder, "--brokers", self.cluster.brokers),
             *("--input", settings.input, "--output", settings.output, "--group", settings.group),
-            *options,
         )
+
+    def start_worker(self, *options, env=None, command=command_line):
+        """Each has an empty disk: its own folder to work in, and for temporary files."""
+        disk = self.log.with_name(f"disk-{len(self.workers)}")
+        disk.mkdir()
+        env = {**os.environ, "TMPDIR": str(disk), **(env or {})}
         with self.log.open("a") as log:
-            self.workers.append(subprocess.Popen(command, stderr=log))
-        return self.workers[-1]
+            worker = subprocess.Popen(
+                command(*self.run_options(), *options), stderr=log, cwd=disk, env=env
+            )
+        self.workers.append(worker)
+        return worker
 
     def replay(self, frame):
         replay_readings(self.cluster, self.settings.input, read_frame(frame, Layout()))
 
-    def produce(self, pairs):
-        producer = self.cluster.producer()
+    def produce(self, pairs, settings=None):
+        producer = self.cluster.producer(settings)
         produce_all(producer, (Record(self.settings.input, key, value) for key, value in pairs))
         assert producer.flush(60) == 0
 
-    def lag(self):
-        return self.cluster.lag(self.settings.group, self.settings.input)
+    @contextmanager
+    def refusing(self, topic):
+        """Meanwhile the topic takes nothing larger than the markers that end transactions."""
+        self._limit(topic, 100)
+        yield
+        self._limit(topic, 2**20)
+
+    def refusals(self):
+        return self.log.read_text().count("Kafka refused a transaction")
+
+    def ends(self, topic, isolation=IsolationLevel.READ_UNCOMMITTED):
+        wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in self.partitions}
+
+        def known():
+            answers = self.admin.list_offsets(wanted, isolation_level=isolation, request_timeout=5)
+            ends = [-1 if answers[p].exception() else answers[p].result().offset for p in wanted]
+            if min(ends) >= 0:
+                return ends
+            self.admin = self.cluster.admin()  # the old one would go on asking a dead leader
+            return None
+
+        return wait_until(known, f"the ends of {topic}")
+
+    def group_offsets(self):
+        partitions = [TopicPartition(self.settings.input, number) for number in self.partitions]
+        return [max(found.offset, 0) for found in self._group_reader.committed(partitions, 5)]
 
     def wait_until_scored(self):
-        def scored():
-            assert any(worker.poll() is None for worker in self.workers), "no worker is left"
-            return self.lag() == 0
+        """Everything that has been produced by now, though more may follow."""
+        ends = self.ends(self.settings.input)
+        self._wait(
+            lambda: all(done >= end for done, end in zip(self.group_offsets(), ends, strict=True)),
+            "the group's offsets to reach the end",
+        )
 
-        wait_until(scored, "the group's offsets to reach the end")
+    def members(self):
+        return len(self._group().members)
+
+    def wait_for_members(self, count):
+        def settled():
+            group = self._group()
+            return group.state == ConsumerGroupState.STABLE and len(group.members) == count
+
+        self._wait(settled, f"a group of {count}")
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log.read_text(), f"a worker to say {text!r}")
 
     def records(self, topic):
         partitions = range(self.cluster.partitions(topic))
@@ -67,3 +135,42 @@ class Site(AbstractContextManager):
 
     def events(self):
         return [json.loads(message.value()) for message in self.records(self.settings.output)]
+
+    def snapshot(self, topic, isolation="read_committed"):
+        """What a consumer gets now, which does not wait for an open transaction."""
+        found, ended = [], set()
+        settings = {"isolation.level": isolation, "fetch.wait.max.ms": 10}
+        with closing(self.cluster.reader(settings=settings)) as reader:
+            reader.list_topics(topic, timeout=60)
+            reader.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for n in self.partitions])
+            while len(ended) < len(self.partitions):
+                message = reader.poll(60)
+                if message.error():
+                    ended.add(message.partition())
+                else:
+                    found.append(message)
+        return found
+
+    def stored(self):
+        """Each partition's committed state."""
+        latest = {m.key().decode(): m.value() for m in self.snapshot(self.settings.changelog)}
+        table = {key: value for key, value in latest.items() if value is not None}
+        return [Stored(table, number) for number in self.partitions]
+
+    def _limit(self, topic, size):
+        change = AlterConfigOpType.SET
+        entry = ConfigEntry("max.message.bytes", str(size), incremental_operation=change)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def _group(self):
+        (answer,) = self.admin.describe_consumer_groups([self.settings.group]).values()
+        return answer.result()
+
+    def _wait(self, condition, what):
+        def met():
+            assert any(worker.poll() is None for worker in self.workers), "no worker is left"
+            with suppress(KafkaException):  # a broker may be away
+                return condition()
+
+        return wait_until(met, what, timeout=180)

@@ -1,0 +1,176 @@
+"""The commit protocol of one partition, with no broker and a crash at any point."""
+
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+
+from offkilter.engine.engine import Engine
+from offkilter.engine.graphs import Graph
+from offkilter.errors import InputError
+from offkilter.model.backtest import run_backtest
+from offkilter.readings.messages import encode_readings
+from offkilter.worker import partition, stored
+from offkilter.worker.partition import IDLE_CHECKPOINTS
+from tests.support.feed import PUMPS, fleet_rows, rows_learned
+from tests.support.plant import assert_same_events
+from tests.support.rig import Rig, stumble_to_the_end
+
+ROWS = 520  # at the end, some pumps are in a fault and others are not
+
+
+@pytest.fixture(scope="module")
+def trained(model):
+    return model.trained
+
+
+@pytest.fixture
+def rig(trained):
+    """All of the fleet's `ROWS` scored and stored."""
+    rig = Rig(trained)
+    rig.send(fleet_rows(0, ROWS))
+    rig.finish()
+    return rig
+
+
+def in_incident(events):
+    latest = {event["data"]["incident"]: event for event in events}
+    return {
+        e["data"]["incident"]: e["subject"] for e in latest.values() if "closed" not in e["type"]
+    }
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_crashes_at_any_point_change_nothing(trained, seed, monkeypatch):
+    # Checkpoints span several commits, entries span pieces, and assets are evicted all the time.
+    monkeypatch.setattr(partition, "CHECKPOINT_BYTES", 3 * Engine(trained).fleet.bytes_per_asset)
+    monkeypatch.setattr(partition, "IDLE_CHECKPOINTS", 0)
+    monkeypatch.setattr(stored, "PIECE_BYTES", 300)
+    rng, readings = random.Random(seed), fleet_rows(0, 700)
+    records = list(encode_readings(readings))
+    bad = sorted(rng.sample(range(len(records)), 9))
+    for offset, record in zip(
+        bad, [(b"k", b"{"), (b"k", None), (None, records[0][1])] * 3, strict=True
+    ):
+        records.insert(offset, record)
+    rig = Rig(trained)
+    rig.send_records(records)
+
+    assert min(stumble_to_the_end(rig, rng)) > 0
+    assert_same_events(rig.events(), run_backtest(trained, readings).events)
+    assert rows_learned(trained, [rig.stored()], PUMPS) == [700] * len(PUMPS)
+    assert [offset for offset, _ in rig.dead_letters()] == bad
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_reading_is_learned_or_refused_never_both_whatever_room_a_repeat_has(trained, seed):
+    rng, readings = random.Random(seed), fleet_rows(0, ROWS)
+    rig = Rig(trained, most_assets=2)
+    rig.send(readings)
+
+    def change_room():
+        rig.most_assets = rng.randrange(2 + 16 * rig.partition.position // len(rig.input))
+
+    stumble_to_the_end(rig, rng, change_room)
+    refused = [offset for offset, reason in rig.dead_letters() if "--max-assets" in reason]
+    assert 0 < len(refused) == len(set(refused)) < len(readings)
+    taken = readings.take(np.delete(np.arange(len(readings)), refused))
+    assert_same_events(rig.events(), run_backtest(trained, taken).events)
+    assert rows_learned(trained, [rig.stored()], taken.assets) == np.bincount(taken.asset).tolist()
+
+
+def test_nothing_is_committed_after_inference_fails(rig, monkeypatch):
+    monkeypatch.setattr(Graph, "__call__", lambda *_: 1 / 0)
+    rig.send(fleet_rows(ROWS, ROWS + 10))
+    with pytest.raises(ZeroDivisionError):
+        rig.process()
+    with pytest.raises(RuntimeError, match="half-way"):
+        rig.checkpoint()
+
+
+def test_alert_does_not_wait_for_a_checkpoint(trained, monkeypatch):
+    monkeypatch.setattr(partition, "CHECKPOINT_BYTES", 1)
+    rig = Rig(trained)
+    rig.send(fleet_rows(0, 150))
+    rig.process()
+    rig.partition.begin_checkpoint()
+    rig.send(fleet_rows(150, 190))
+    rig.process()
+    rig.commit()
+
+    assert rig.partition.checkpointing
+    assert rig.events()
+    assert_same_events(rig.events(), run_backtest(trained, fleet_rows(0, 190)).events)
+
+
+def test_idle_assets_leave_memory_unless_in_an_incident_and_return_unchanged(rig, trained):
+    troubled = set(in_incident(rig.events()).values())
+    assert 0 < len(troubled) < len(PUMPS)
+    for _ in range(IDLE_CHECKPOINTS):
+        rig.checkpoint()
+    assert len(rig.engine.fleet) == len(PUMPS)
+    rig.checkpoint()
+    assert len(rig.engine.fleet) == len(troubled)
+    assert not rig.engine.fleet.strangers(list(troubled))
+
+    rig.most_assets = 0  # an asset that has been admitted is never refused
+    rig.send(fleet_rows(ROWS, 2 * ROWS))
+    rig.finish()
+    assert_same_events(rig.events(), run_backtest(trained, fleet_rows(0, 2 * ROWS)).events)
+    assert rows_learned(trained, [rig.stored()], PUMPS) == [2 * ROWS] * len(PUMPS)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_new_model_closes_the_old_incidents_once_and_starts_afresh(rig, trained, seed, caplog):
+    before, newer = rig.events(), dataclasses.replace(trained, version="newer")
+    rig.restart(newer)
+    rig.send(fleet_rows(ROWS, 2 * ROWS))
+    stumble_to_the_end(rig, random.Random(seed))
+
+    after = rig.events()[len(before) :]
+    closings = [event for event in after if event["data"]["model"]["version"] != "newer"]
+    assert sorted(e["data"]["incident"] for e in closings) == sorted(in_incident(before))
+    assert closings
+    assert not in_incident(before + closings)
+    assert len({event["id"] for event in rig.events()}) == len(rig.events())
+    wanted = run_backtest(newer, fleet_rows(ROWS, 2 * ROWS)).events
+    assert_same_events([event for event in after if event not in closings], wanted)
+    assert "start afresh" in caplog.text
+
+
+def test_state_of_another_layout_is_not_read_though_the_model_is_the_same(rig, trained):
+    rules = trained.rules._replace(history_rows=trained.rules.history_rows + 1)
+    relaid = dataclasses.replace(trained, rules=rules)
+    rig.restart(relaid)
+    rig.send(fleet_rows(ROWS, ROWS + 1))
+    rig.finish()
+    assert rows_learned(relaid, [rig.stored()], PUMPS) == [1] * len(PUMPS)
+
+
+@pytest.mark.parametrize("key", ["0/0/progress", "0/0/asset/pump-1"])
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda entry: bytes([stored.FORMAT + 1]) + entry[1:], "upgrade Offkilter"),
+        (lambda entry: entry[:3] + b"\x09" + entry[4:], "damaged"),  # pieces are missing
+        (lambda entry: entry[:-1], "damaged"),
+        (lambda entry: b"", "damaged"),
+    ],
+)
+def test_state_that_does_not_fit_is_refused(rig, key, spoil, message):
+    def carry_on():
+        rig.restart()
+        rig.send(fleet_rows(ROWS, ROWS + 1))
+        rig.process()
+
+    rig.changelog[key] = spoil(rig.changelog[key])
+    with pytest.raises(InputError, match=message):
+        carry_on()
+
+
+def test_entry_that_shrinks_leaves_no_piece_behind():
+    table = {}
+    for size in (3 * stored.PIECE_BYTES, 10):
+        stored.Stored(table, 0).set_asset("a", stored.StoredAsset("model", 0, [], bytes(size)))
+    assert list(table) == ["0/0/asset/a"]
