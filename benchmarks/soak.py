@@ -24,13 +24,13 @@ from tests.support.waiting import wait_until
 PARTITIONS = 4
 # Those that start no process are cheap, and so are drawn more often.
 SHARES = {
-    "kill_in_mid_commit": 9,
-    "kill_at_random": 7,
-    "terminate": 5,
-    "freeze_past_timeout": 14,
-    "fence": 30,
-    "refuse_sends": 33,
-    "kill_broker": 2,
+    "kill_in_mid_commit": 5,
+    "kill_at_random": 4,
+    "terminate": 2,
+    "freeze_past_timeout": 8,
+    "fence": 35,
+    "refuse_sends": 45,
+    "kill_broker": 1,
 }
 
 
@@ -153,8 +153,8 @@ def soak(site: Site, kafka: Nodes, options: argparse.Namespace) -> dict[str, int
     with Feed(site, offkilter.load(MODEL).trained) as feed:
         faults = Faults(site, kafka, rng, options.session_seconds)
         for number, kind in enumerate(kinds, 1):
-            print(f"fault {number}: {kind}", file=sys.stderr)
             recoveries[kind].append(faults.strike(kind))
+            print(f"fault {number}: {kind}, {recoveries[kind][-1]:.1f} s", file=sys.stderr)
             memory.append(megabytes(faults.veteran))
         feed.finish()
 

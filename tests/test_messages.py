@@ -46,6 +46,10 @@ def test_nesting_far_past_any_stack_is_refused():
     assert "nested 400000 deep" in decode([of_depth(400_000)]).refused[0]
 
 
+def test_nul_hides_no_nesting():
+    assert decode([with_field((b"[" * 50 + b'"\0",') * 9000 + b"0" + b"]" * 450_000)]).refused
+
+
 @pytest.mark.parametrize("note", ['"[{' * 100, "\\", [[]] * 100, ":" * 60_000], ids=range(4))
 def test_text_and_siblings_count_towards_no_limit(note):
     assert not decode([with_field(json.dumps([note, "[" * 100]).encode())]).refused

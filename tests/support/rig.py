@@ -81,6 +81,10 @@ def stumble_to_the_end(rig, rng, also=lambda: None):
     lost_events = lost_state = 0
     while rig.partition.progress.published < len(rig.input):
         step = rng.choices(["process", "commit", "checkpoint", "crash"], [8, 6, 1, 1])[0]
+        progress = rig.partition.progress
+        unstored = progress.replay_from < progress.published
+        if (rig.partition.outbox and not lost_events) or (unstored and not lost_state):
+            step = "crash"  # whatever the seed, some crashes matter
         if step == "process":
             rig.process(rng.choice([1, 7, rng.randrange(600)]))
         elif step == "commit":
@@ -89,7 +93,7 @@ def stumble_to_the_end(rig, rng, also=lambda: None):
             rig.partition.begin_checkpoint()
         else:
             lost_events += bool(rig.partition.outbox)
-            lost_state += rig.partition.progress.replay_from < rig.partition.progress.published
+            lost_state += unstored
             if rng.random() < 0.5:
                 rig.partition.prepare_commit()  # a transaction that never ends
             rig.restart()

@@ -27,8 +27,9 @@ MOST_BYTES = 1_000_000
 MOST_NESTING = 64
 MOST_SENSORS = 10_000
 
-_NOT_OPENERS = bytes(set(range(256)) - set(b"[{"))
-_LEAST_SENSOR_BYTES = len(b'"":0,')
+_NARROW_BYTES = len(b'"":0,') * MOST_SENSORS  # too few for too many sensors
+_ONE_OPENER = bytes.maketrans(b"[", b"{")
+_NEITHER_OPENER_NOR_NUL = bytes(set(range(256)) - set(b"[{\0"))
 
 Value = float | bool | None
 
@@ -90,10 +91,13 @@ class ReadingDecoder:
 
     def _parse(self, messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         parsed: list[Any] = []
-        # A message with no unknown field is neither deep nor wide, so it needs only its size read.
-        with suppress(ValueError, TypeError):
-            if max(map(len, messages)) <= MOST_BYTES:
-                parsed.extend(map(self._decode_exact, messages))
+        with suppress(ValueError, TypeError):  # the loop below takes over at the first bad one
+            if (longest := max(map(len, messages))) <= MOST_BYTES:
+                with suppress(ValueError):  # with no unknown field, none is deep or wide
+                    parsed.extend(map(self._decode_exact, messages))
+                rest = messages[len(parsed) :]
+                if longest <= _NARROW_BYTES and not _may_be_deep(rest):
+                    parsed.extend(map(self._decode, rest))
         refused: dict[int, str] = {}
         for index in range(len(parsed), len(messages)):
             try:
@@ -107,9 +111,9 @@ class ReadingDecoder:
             raise ValueError("the record is a tombstone: it has no value")
         if len(message) > MOST_BYTES:
             raise ValueError(f"the message has {len(message)} bytes; the limit is {MOST_BYTES}")
-        if len(message.translate(None, _NOT_OPENERS)) > MOST_NESTING:
+        if _may_be_deep([message]):
             _check_nesting(message)
-        if len(message) > _LEAST_SENSOR_BYTES * MOST_SENSORS:
+        if len(message) > _NARROW_BYTES:
             _check_width(message)
         try:
             return self._decode(message)
@@ -136,6 +140,12 @@ def _reading_type(sensors: Sequence[str], *, exact: bool) -> Any:
 
 def _lenient_json(message: bytes) -> Any:
     return json.loads(message.decode("utf-8-sig"), parse_int=float)
+
+
+def _may_be_deep(messages: Sequence[bytes]) -> bool:
+    """Whether any has enough brackets. NUL parts them, since no JSON holds one."""
+    openers = b"\0".join(messages).translate(_ONE_OPENER, _NEITHER_OPENER_NOR_NUL)
+    return b"{" * (MOST_NESTING + 1) in openers
 
 
 def _check_nesting(message: bytes) -> None:
