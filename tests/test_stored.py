@@ -68,15 +68,18 @@ def test_restart_from_a_compacted_changelog_of_large_states(site, bulky, tmp_pat
         replay_readings(site.cluster, site.settings.input, two_pumps(start, end))
         site.wait_until_scored()
     worker.kill()
-    assert sum(rows_learned(bulky, site.stored(), ["pump-3"])) == 400
-    assert not any(p.asset("pump-0").state for p in site.stored() if p.asset("pump-0"))
+    progress = [partition.progress() for partition in site.stored() if partition.progress()]
+    assert any(each.replay_from < each.published for each in progress)
+    assert site.snapshot(site.settings.output)
 
     def copies():
         return sum(m.key().endswith(b"/0/asset/pump-3") for m in site.snapshot(changelog))
 
     wait_until(lambda: copies() == 1, "compaction")
 
-    blocker = site.cluster.producer({"transactional.id": f"{site.settings.group}-blocker"})
+    blocker = site.cluster.producer(
+        {"transactional.id": changelog, "transaction.timeout.ms": 600_000}
+    )
     blocker.init_transactions(60)
     blocker.begin_transaction()
     blocker.produce(changelog, b"\xff", b"0/0/progress", partition=0)

@@ -164,6 +164,7 @@ class Site(AbstractContextManager):
         self.admin.incremental_alter_configs([resource])[resource].result()
 
     def _group(self):
+        self.group_offsets()  # waits for a coordinator, without which the admin client can crash
         (answer,) = self.admin.describe_consumer_groups([self.settings.group]).values()
         return answer.result()
 
