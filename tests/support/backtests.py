@@ -22,7 +22,7 @@ def made_up_backtest(score, labels=None, events=(), assets=("a",), values=None):
         None if labels is None else np.asarray(labels, bool),
     )
     scores = pl.DataFrame({"score": pl.Series(score, nan_to_null=True), "anomaly": score > 1})
-    return Backtest(readings, scores, np.zeros_like(values), list(events))
+    return Backtest(readings, scores, np.zeros_like(values), np.zeros_like(values), list(events))
 
 
 def opening(second, asset="a", kind="anomaly", sensor="s0", score=2.0):

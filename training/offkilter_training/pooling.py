@@ -57,6 +57,7 @@ class _Gauge(nn.Module):
         self.register_buffer("mean", torch.zeros(sensors))
         self.register_buffer("scale", torch.ones(sensors))
         self.median, self.spread = 0.0, 1.0
+        self.active = sensors  # idle sensors must not water down the others
 
     def fit(self, signal: Tensor, idle: Tensor) -> Tensor:
         """Learn the normal of a signal [rows, sensors], and return its excess."""
@@ -69,7 +70,8 @@ class _Gauge(nn.Module):
             signal = self.smoother.series(signal)
             least_scale = torch.maximum(least_scale, by_chance)
         self.scale = torch.maximum(signal.square().mean(0).sqrt(), least_scale)
-        size = (signal / self.scale).square().mean(1).sqrt()
+        self.active = max(1, int((~idle).sum()))
+        size = ((signal / self.scale).square().sum(1) / self.active).sqrt()
         if not self.view.lasting:
             size = self.smoother.series(size[:, None] - 1)[:, 0] + 1
         self.median = float(size.median())
@@ -81,7 +83,7 @@ class _Gauge(nn.Module):
         if self.view.lasting:
             signal = memory = self.smoother(signal - self.mean, memory)
         squares = (signal / self.scale).square()
-        mean_square = squares.mean(-1, keepdim=True)
+        mean_square = squares.sum(-1, keepdim=True) / self.active
         size = mean_square.sqrt()
         if not self.view.lasting:
             memory = self.smoother(size - 1, memory)

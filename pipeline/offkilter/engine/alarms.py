@@ -12,8 +12,11 @@ from offkilter.engine.trained import Normal, Rules
 from offkilter.readings.columns import Array
 
 RELEASE = 0.8  # what has passed 1.0 counts until it falls below this, so that it does not flap
+CALM_WORTH = 5  # towards closing, a calm row is worth this many that are merely released
 RECENT_RATE = 0.25  # of the short-run mean
 RECENT_REACH = 3.0  # one row counts for this many step limits at most, so a spike passes quickly
+USUAL_RATE = 0.005  # of the mean from which a sensor is seen to have moved
+DETECTOR_SAY = 9.0  # all of its evidence weighs as much as one sensor moving by 4 times its noise
 BROKEN_SCORE = 1e9  # stands for a score that overflowed, which must not read as healthy
 MOST_STALE = 100  # rows for which a detector may remember the stand-in for a missing value
 NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
@@ -74,6 +77,17 @@ def judge(
                 score = max(score, leap)
             batch.score[row] = score
 
+            # Sensors that have plainly moved are to blame. If none has, the detector knows best.
+            total = evidence[asset, step].sum()
+            for sensor in range(sensors):
+                value, usual = state.rows[slot, place, sensor], state.usual[slot, sensor]
+                reach = RECENT_REACH * normal.step_limit[sensor]
+                state.usual[slot, sensor] += USUAL_RATE * min(max(value - usual, -reach), reach)
+                moved = min(abs(value), abs(value - usual)) / normal.noise[sensor]
+                share = evidence[asset, step, sensor] / total if 0 < total < np.inf else 0.0
+                blame = max(moved - 1, 0) ** 2 + DETECTOR_SAY * share
+                batch.blame[row, sensor] = 0 if batch.overdue[row, sensor] else blame
+
             if score > bar:
                 if not incident.open and not counters.over:
                     begin(state, slot, ANOMALY, batch.time[row])
@@ -81,7 +95,7 @@ def judge(
                     counters.settling = 0
                 counters.over += 1
                 counters.calm = 0
-                _gather(state, normal, batch, slot, row, place, score, evidence[asset, step], leap)
+                _gather(state, batch, slot, row)
                 if incident.open or counters.over >= rules.open_rows:
                     batch.anomaly[row] = True
                     if _name_leaders(state, slot):
@@ -91,46 +105,24 @@ def judge(
                 counters.over = 0
                 if not incident.open:
                     state.normal[slot, place - rules.history_rows] = not overdue
-                elif score > rules.calm_score:
-                    counters.calm = 0
                 elif not batch.overdue[row, state.evidence[slot, ANOMALY, WEIGHT].argmax()]:
                     # A fault has not ended because the sensor that showed it has gone missing.
-                    counters.calm += 1
-                    if counters.calm >= rules.close_rows:
+                    counters.calm += CALM_WORTH if score <= rules.calm_score else 1
+                    if counters.calm >= CALM_WORTH * rules.close_rows:
                         changes.append(report(state, slot, ANOMALY, CLOSED, row))
     return changes
 
 
 @compiled
-def _gather(
-    state: State,
-    normal: Normal,
-    batch: Batch,
-    slot: int,
-    row: int,
-    place: int,
-    score: float,
-    evidence: Array,
-    leap: float,
-) -> None:
-    """Add a row's evidence to the incident, and keep the values of its worst row."""
-    blame = np.empty(len(evidence))
-    for sensor in range(len(blame)):
-        if batch.overdue[row, sensor]:
-            blame[sensor] = 0
-        elif leap > 1 or score >= BROKEN_SCORE:
-            blame[sensor] = (state.rows[slot, place, sensor] / normal.step_limit[sensor]) ** 2
-        else:
-            blame[sensor] = evidence[sensor]
-    total = blame.sum()
+def _gather(state: State, batch: Batch, slot: int, row: int) -> None:
+    """Add a row's blame to the incident, and keep the values of its worst row."""
     incident, gathered = state.incidents[slot, ANOMALY], state.evidence[slot, ANOMALY]
-    for sensor in range(len(blame)):
-        if 0 < total < np.inf:
-            gathered[WEIGHT, sensor] += score * blame[sensor] / total
-        if score > incident.peak:
+    for sensor in range(gathered.shape[1]):
+        gathered[WEIGHT, sensor] += batch.blame[row, sensor]
+        if batch.score[row] > incident.peak:
             gathered[ACTUAL, sensor] = batch.values[row, sensor]
             gathered[EXPECTED, sensor] = batch.expected[row, sensor]
-    incident.peak = max(incident.peak, score)
+    incident.peak = max(incident.peak, batch.score[row])
 
 
 @compiled

@@ -24,3 +24,4 @@ class Batch(NamedTuple):
     score: Array  # [rows]
     anomaly: Array  # [rows]
     expected: Array  # [rows, sensors]
+    blame: Array  # [rows, sensors]

@@ -16,13 +16,15 @@ from offkilter.engine.trained import Trained
 from offkilter.engine.windows import take_rows
 from offkilter.readings.columns import Array, Readings
 
-_VALUES_PER_TURN = 16_384  # keeps a detector's working set in the processor's cache
+# These keep a detector's working set small.
+_VALUES_PER_TURN, _ROWS_PER_TURN = 16_384, 2048
 
 
 class Outcome(NamedTuple):
     score: Array  # [rows] 1.0 is the threshold; NaN while warming up or with every sensor missing
     anomaly: Array  # [rows]
     expected: Array  # [rows, sensors] in the user's units
+    blame: Array  # [rows, sensors] an incident sums these to rank its sensors
     events: list[Event]  # in the order of the rows that caused them
 
 
@@ -48,10 +50,11 @@ class Engine:
             np.full(len(readings), np.nan),
             np.zeros(len(readings), bool),
             np.empty(readings.values.shape),
+            np.zeros(readings.values.shape, np.float32),
         )
         slots = self.fleet.slots(readings.assets)[readings.asset]
         filled = self.fleet.state.counters["filled"]
-        most_rows = _VALUES_PER_TURN // len(self.trained.sensors)
+        most_rows = min(_VALUES_PER_TURN // len(self.trained.sensors), _ROWS_PER_TURN)
         changes: list[Change] = []
         for turn in turns(slots, filled, self.trained.rules, most_rows):
             changes += self._take_turn(batch, turn)
@@ -61,7 +64,7 @@ class Engine:
         for change in sorted(changes, key=lambda change: change.row):
             asset, time = readings.assets[readings.asset[change.row]], batch.time[change.row]
             events.append(describe(change, asset, int(time), self.trained))
-        return Outcome(batch.score, batch.anomaly, batch.expected, events)
+        return Outcome(batch.score, batch.anomaly, batch.expected, batch.blame, events)
 
     def _take_turn(self, batch: Batch, turn: Turn) -> list[Change]:
         state, normal, rules = self.fleet.state, self.trained.normal, self.trained.rules

@@ -65,6 +65,7 @@ def end_blocks(
             for sensor in range(sensors):
                 state.level[slot, sensor] += move[sensor]
                 state.recent[slot, sensor] -= move[sensor]
+                state.usual[slot, sensor] -= move[sensor]
 
             distance = _distance_from_home(state, normal, slot)
             if distance > 1 and not shift.open:

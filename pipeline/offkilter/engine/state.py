@@ -16,7 +16,7 @@ _COUNTERS = np.dtype(
         ("seen", "<i8"),  # rows so far
         ("filled", "<i8"),  # rows in the window
         ("over", "<i8"),  # rows in a row above the threshold
-        ("calm", "<i8"),  # calm rows in a row, during an anomaly
+        ("calm", "<i8"),  # progress towards closing an anomaly
         ("settling", "<i8"),  # rows summed in `fault_sum`
         ("unknown", "<i8"),  # 1 if training did not see this asset
     ]
@@ -40,6 +40,7 @@ class State(NamedTuple):
     level: Array  # [slots, sensors] the trend
     tolerance: Array  # [slots, sensors] distance from home at which the level is a shift
     recent: Array  # [slots, sensors] short-run mean of the rows
+    usual: Array  # [slots, sensors] long-run mean of the rows, faulty or not
     held: Array  # [slots, sensors] the last value that was not missing
     missing: Array  # [slots, sensors] rows since then
     stale: Array  # [slots, sensors] rows until the detector has forgotten its stand-in values
@@ -132,6 +133,7 @@ def _blank_state(trained: Trained) -> State:
         level=zeros(sensors),
         tolerance=normal.drift_limit[None],
         recent=zeros(sensors),
+        usual=zeros(sensors),
         held=zeros(sensors),
         missing=zeros(sensors, dtype="<i8"),
         stale=zeros(sensors, dtype="<i2"),

@@ -17,7 +17,7 @@ class Rules(NamedTuple):
     threshold: float  # the raw score that is reported as 1.0
     calm_score: float  # below this reported score, an asset behaves as it did in training
     open_rows: int  # rows in a row above the threshold that open an incident
-    close_rows: int  # calm rows in a row that close it
+    close_rows: int  # calm rows that close it, if none alarms in between
     settle_rows: int  # an anomaly this long is taken as a new level, and reported as a shift
     trend_rate: float  # the share of its distance that the level moves towards each row
     trend_takes_faults: bool  # as in the M2N2 paper; otherwise only normal rows move the level

@@ -22,6 +22,7 @@ class Backtest:
     readings: Readings
     scores: pl.DataFrame  # asset, time, score, anomaly
     expected: Array  # [rows, sensors] in the user's units; NaN where there is no score
+    blame: Array  # [rows, sensors] an incident sums these to rank its sensors
     events: list[dict[str, Any]]  # as published
 
 
@@ -36,13 +37,16 @@ def run_backtest(
     engine = Engine(trained, adapt=adapt)
     score, anomaly = np.empty(len(readings)), np.empty(len(readings), bool)
     expected = np.empty(readings.values.shape)
+    blame = np.empty(readings.values.shape, np.float32)
     events = []
     order = np.argsort(readings.time, kind="stable")
     size = _VALUES_PER_BATCH // len(trained.sensors)
     for start in range(0, len(order), size):
         rows = order[start : start + size]
-        score[rows], anomaly[rows], expected[rows], raised = engine.step(readings.take(rows))
-        events += raised
+        outcome = engine.step(readings.take(rows))
+        score[rows], anomaly[rows] = outcome.score, outcome.anomaly
+        expected[rows], blame[rows] = outcome.expected, outcome.blame
+        events += outcome.events
         on_rows(len(rows))
     scores = pl.DataFrame(
         {
@@ -52,4 +56,4 @@ def run_backtest(
             "anomaly": anomaly,
         }
     )
-    return Backtest(readings, scores, expected, msgspec.to_builtins(events))
+    return Backtest(readings, scores, expected, blame, msgspec.to_builtins(events))

@@ -26,7 +26,7 @@ Model = TypeVar("Model")
 
 
 class Baseline(Detector[SettingsT]):
-    settings_type = Settings
+    settings_type: ClassVar[type[Settings]] = Settings
     history_rows = 32
     least_threshold = 1.5
     views: ClassVar[Mapping[str, View]] = {
