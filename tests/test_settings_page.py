@@ -1,0 +1,42 @@
+"""docs/settings.md says what the code does. To write it anew: python -m tests.test_settings_page"""
+
+import json
+from pathlib import Path
+
+from offkilter_training.detector import Settings
+from offkilter_training.detectors import DETECTORS, detector_type
+
+PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+INTRODUCTION = """\
+# Detector settings
+
+Give a setting as `offkilter train --set NAME=VALUE`, with the value in YAML; under `set:` in a
+`--config` file; or in Python as `train(frame, settings={...})`. The model's manifest records them.
+"""
+
+
+def section(title, settings_type, shown_elsewhere):
+    defaults = settings_type().model_dump(mode="json")
+    rows = [
+        f"| `{name}` | `{json.dumps(defaults[name])}` | {field.description} |\n"
+        for name, field in settings_type.model_fields.items()
+        if repr(field) != repr(shown_elsewhere.get(name))
+    ]
+    header = f"\n## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n"
+    return header + "".join(rows) if rows else ""
+
+
+def page():
+    own = [
+        section(f"`{name}`", detector_type(name).settings_type, Settings.model_fields)
+        for name in DETECTORS
+    ]
+    return INTRODUCTION + section("Every detector", Settings, {}) + "".join(own)
+
+
+def test_page_lists_every_setting_with_its_default():
+    assert PAGE.read_text() == page()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
