@@ -41,7 +41,8 @@ def simulate(assets: int, rows: int, seed: int) -> Readings:
 
 def floor_rate(cluster: Cluster, total: int) -> float:
     decode, count = ReadingDecoder(SENSORS), 0
-    with closing(cluster.reader()) as reader:
+    eager = {"fetch.queue.backoff.ms": 1, "enable.partition.eof": False}
+    with closing(cluster.reader(settings=eager)) as reader:
         reader.assign(
             [TopicPartition(READINGS_TOPIC, n, OFFSET_BEGINNING) for n in range(PARTITIONS)]
         )

@@ -52,9 +52,8 @@ def scale_and_detrend(split: Split, trend_rate: float) -> Scaled:
     rows = np.clip((values - own_home) / scale, -WILD, WILD)
     drift = np.zeros_like(rows)
     for span in split.spans:
-        rows[span] = (
-            pl.DataFrame(rows[span]).fill_nan(None).fill_null(strategy="forward").fill_null(0)
-        )
+        known = pl.DataFrame(rows[span], orient="row").fill_nan(None)
+        rows[span] = known.fill_null(strategy="forward").fill_null(0)
         if trend_rate:
             drift[span] = _trend(rows[span], split.normal[span], trend_rate)
     return Scaled(centre, scale, constant, (homes - centre) / scale, drift, rows - drift)
