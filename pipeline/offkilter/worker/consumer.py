@@ -6,6 +6,7 @@ Faust's own makes four tasks per record, and commits offsets whether or not even
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -56,6 +57,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
         return consumer
+
+    async def on_thread_stop(self) -> None:
+        with suppress(asyncio.CancelledError):  # aiokafka's own, from a fetch it was about to retry
+            await super().on_thread_stop()
 
 
 class FetchConsumer(driver.Consumer):
