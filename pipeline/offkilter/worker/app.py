@@ -1,6 +1,7 @@
 """The Faust app: one agent, one table, and an owner for each assigned partition."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 from collections.abc import AsyncIterable
@@ -109,7 +110,7 @@ class ScoringApp(faust.App):
             task.cancel()
         self._owners, self._owning = {}, []
         self._place.table.forget()
-        gc.collect()  # it seldom runs by itself, and a cycle may hold a producer or a fleet
+        _return_memory()
 
     async def _own(self, tp: TP, owner: Owner) -> None:
         place = self._place
@@ -146,3 +147,10 @@ class ScoringApp(faust.App):
 
     def _create_directories(self) -> None:
         """All state is in Kafka."""
+
+
+def _return_memory() -> None:
+    gc.collect()  # it seldom runs by itself, and a cycle may hold a producer or a fleet
+    # glibc keeps what the former owners' threads freed, and each new thread takes more.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
