@@ -93,6 +93,12 @@ def test_second_fault_after_a_shift_is_a_new_anomaly(model, other, direction, si
     assert 4000 <= row_of(events[3]) < 4010
 
 
+@given(length=st.integers(900, 1020), start=st.integers(100, 132), size=st.floats(12, 200))
+def test_fault_that_ends_just_before_it_would_settle_is_no_shift(model, length, start, size):
+    events = model.backtest(add(pump(1600), "temp", size, start, start + length)).events
+    assert outline(events) == [("pump-1", "anomaly", a, "temp") for a in ("opened", "closed")]
+
+
 def test_small_shift_stays_one_shift_and_closes_soon_after_its_repair(model):
     for seed in range(4):
         events = model.backtest(add(pump(8000, seed), "temp", 6, 100, 7000)).events

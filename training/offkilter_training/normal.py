@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from offkilter.engine.alarms import RECENT_RATE
 from offkilter.engine.guard import trend_share
+from offkilter.engine.scores import RECENT_RATE
 from offkilter.engine.trained import Normal
 from offkilter.engine.windows import WILD
 from offkilter.errors import InputError

@@ -11,6 +11,7 @@ from offkilter.engine.graphs import Device, Graph, load_graph
 from offkilter.engine.guard import bound_weights, end_blocks, end_warm_ups
 from offkilter.engine.incidents import Change
 from offkilter.engine.schedule import Turn, turns
+from offkilter.engine.scores import measure_leaps, score_rows
 from offkilter.engine.state import ANOMALY, Fleet
 from offkilter.engine.trained import Trained
 from offkilter.engine.windows import take_rows
@@ -79,8 +80,9 @@ class Engine:
             after_each = verdict["new_memory"].reshape(len(memory), turn.width, -1)
             memory = after_each[np.arange(len(memory)), turn.length - 1]
             state.memory[turn.slots] = np.where(np.isfinite(memory), memory, 0)
-        evidence, expected = verdict["evidence"], verdict["expected"]
-        changes += judge(state, normal, rules, batch, turn, verdict["score"], evidence, expected)
+        leaps = measure_leaps(state, normal, batch, turn, verdict["expected"])
+        score_rows(state, normal, rules, batch, turn, verdict["score"], verdict["evidence"])
+        changes += judge(state, rules, batch, turn, leaps)
         if self._learn:
             self._update_weights(self._learn, turn.slots)
         return changes + end_blocks(state, normal, rules, batch, turn, self._adapt)

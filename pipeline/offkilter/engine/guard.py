@@ -134,10 +134,12 @@ def _settle(state: State, normal: Normal, rules: Rules, slot: int, move: Array) 
     counters.settling += rules.block_rows
     if counters.settling <= rules.settle_rows:
         return False
+    means = total / (counters.settling - 1)
+    if not _is_still_there(state, normal, slot, means):  # an incident outlasts its fault a little
+        return False
 
     left_home = False
-    for sensor in range(len(move)):
-        mean = total[sensor] / (counters.settling - 1)
+    for sensor, mean in enumerate(means):
         drift = state.level[slot, sensor] - state.home[slot, sensor]
         before, after = abs(drift), abs(drift + mean)
         if after > before + SETTLED_NOISE * normal.noise[sensor]:
@@ -149,6 +151,15 @@ def _settle(state: State, normal: Normal, rules: Rules, slot: int, move: Array) 
             move[sensor] = mean
     counters.settling = 0
     return left_home
+
+
+@compiled
+def _is_still_there(state: State, normal: Normal, slot: int, means: Array) -> bool:
+    """Whether the newest row is nearer to these means than to the level."""
+    nearer = 0.0
+    for sensor, mean in enumerate(means):
+        nearer += mean * (state.rows[slot, -1, sensor] - mean / 2) / normal.noise[sensor] ** 2
+    return nearer >= 0
 
 
 @compiled
