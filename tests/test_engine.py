@@ -103,6 +103,18 @@ def test_long_fault_is_one_incident_in_the_users_units(model):
     assert sensor["expected"] == pytest.approx(60, abs=3)
 
 
+def test_worse_fault_on_a_sensor_already_named_updates_the_incident(model):
+    mild = add(add(pump(700), "temp", 12, 200, 600), "vibration", 0.4, 200, 600)
+    events = model.backtest(add(mild, "vibration", 5, 400, 600)).events
+    assert "vibration" in [sensor["name"] for sensor in events[0]["data"]["sensors"]]
+    assert [line[2:] for line in outline(events)] == [
+        ("opened", "temp"),
+        ("updated", "vibration"),
+        ("closed", "vibration"),
+    ]
+    assert 400 <= row_of(events[1]) < 410
+
+
 def test_missing_sensor_is_a_data_incident_while_the_others_are_scored(model):
     frame = add(add(pump(600), "power", np.nan, 100, 500), "temp", 35, 300, 350)
     assert outline(model.backtest(frame).events) == [

@@ -11,7 +11,7 @@ from offkilter.readings.columns import Array
 
 RELEASE = 0.8  # what has passed 1.0 counts until it falls below this, so that it does not flap
 CALM_WORTH = 5  # towards closing, a calm row is worth this many that are merely released
-NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
+TAKEOVER = 2  # times the blame of the sensor that led the incident's last event
 
 
 @compiled
@@ -42,7 +42,7 @@ def judge(state: State, rules: Rules, batch: Batch, turn: Turn, leaps: Array) ->
                 _gather(state, batch, slot, row)
                 if incident.open or counters.over >= rules.open_rows:
                     batch.anomaly[row] = True
-                    if _name_leaders(state, slot):
+                    if _has_new_leader(state, slot):
                         action = UPDATED if incident.open else OPENED
                         changes.append(report(state, slot, ANOMALY, action, row))
             else:
@@ -70,13 +70,10 @@ def _gather(state: State, batch: Batch, slot: int, row: int) -> None:
 
 
 @compiled
-def _name_leaders(state: State, slot: int) -> bool:
-    """Whether there is news: the incident opens, or a sensor not yet named has taken the lead."""
-    weight, named = state.evidence[slot, ANOMALY, WEIGHT], state.named[slot]
-    is_open = state.incidents[slot, ANOMALY].open
-    if is_open and named[weight.argmax()]:
+def _has_new_leader(state: State, slot: int) -> bool:
+    """Whether there is news: the incident opens, or another sensor has clearly taken it over."""
+    weight, counters = state.evidence[slot, ANOMALY, WEIGHT], state.counters[slot]
+    if state.incidents[slot, ANOMALY].open and weight.max() <= TAKEOVER * weight[counters.leader]:
         return False
-    least = min(NAMED_SHARE * weight.sum(), weight.max())
-    for sensor in range(len(weight)):
-        named[sensor] = weight[sensor] >= least or (is_open and named[sensor])
+    counters.leader = weight.argmax()
     return True

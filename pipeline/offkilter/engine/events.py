@@ -7,13 +7,13 @@ from typing import Annotated, Literal, get_args
 import msgspec
 import numpy as np
 
-from offkilter.engine.alarms import NAMED_SHARE
 from offkilter.engine.incidents import Change
 from offkilter.engine.state import ANOMALY
 from offkilter.engine.trained import Trained
 from offkilter.readings.columns import spell_time
 
 MOST_SENSORS = 20
+NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
 MOST_NEIGHBOURS = 3
 
 Kind = Literal["anomaly", "shift", "data"]

@@ -17,6 +17,7 @@ _COUNTERS = np.dtype(
         ("filled", "<i8"),  # rows in the window
         ("over", "<i8"),  # rows in a row above the threshold
         ("calm", "<i8"),  # progress towards closing an anomaly
+        ("leader", "<i8"),  # the first sensor in the open anomaly's last event
         ("settling", "<i8"),  # rows summed in `fault_sum`
         ("unknown", "<i8"),  # 1 if training did not see this asset
     ]
@@ -45,7 +46,6 @@ class State(NamedTuple):
     missing: Array  # [slots, sensors] rows since then
     stale: Array  # [slots, sensors] rows until the detector has forgotten its stand-in values
     fault_sum: Array  # [slots, sensors] sum of the rows since an anomaly began or last settled
-    named: Array  # [slots, sensors] whether the open anomaly's events have named the sensor
     incidents: Array  # [slots, kinds]
     evidence: Array  # [slots, kinds, 3, sensors]
     weights: Array  # [slots, weights]
@@ -138,7 +138,6 @@ def _blank_state(trained: Trained) -> State:
         missing=zeros(sensors, dtype="<i8"),
         stale=zeros(sensors, dtype="<i2"),
         fault_sum=zeros(sensors, dtype="<f8"),
-        named=zeros(sensors, dtype="?"),
         incidents=zeros(3, dtype=_INCIDENT),
         evidence=zeros(3, 3, sensors, dtype="<f8"),
         weights=normal.weights[None],
