@@ -1,8 +1,6 @@
 """The Faust app: one agent, one table, and an owner for each assigned partition."""
 
 import asyncio
-import ctypes
-import gc
 import logging
 from collections.abc import AsyncIterable
 from typing import Any, cast
@@ -15,6 +13,7 @@ from offkilter.engine.trained import Trained
 from offkilter.kafka.cluster import Cluster
 from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
 from offkilter.worker.credentials import faust_credentials
+from offkilter.worker.memory import return_memory
 from offkilter.worker.owner import LEAVING_SECONDS, Owner, Workplace
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.table import OwnerRestoredTables, StateTable
@@ -110,7 +109,7 @@ class ScoringApp(faust.App):
             task.cancel()
         self._owners, self._owning = {}, []
         self._place.table.forget()
-        _return_memory()
+        return_memory()
 
     async def _own(self, tp: TP, owner: Owner) -> None:
         place = self._place
@@ -147,10 +146,3 @@ class ScoringApp(faust.App):
 
     def _create_directories(self) -> None:
         """All state is in Kafka."""
-
-
-def _return_memory() -> None:
-    gc.collect()  # it seldom runs by itself, and a cycle may hold a producer or a fleet
-    # glibc keeps what the former owners' threads freed, and each new thread takes more.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)

@@ -1,7 +1,6 @@
 """A worker's life: check the topics, score until told to stop, leave cleanly."""
 
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -18,6 +17,7 @@ from offkilter.kafka.refusals import AccessDeniedError
 from offkilter.readings.columns import Readings
 from offkilter.worker.app import ScoringApp
 from offkilter.worker.logs import quieten_libraries
+from offkilter.worker.memory import collect_seldom, share_one_heap
 from offkilter.worker.probes import serve_probes
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.topics import needs, prepare_topics
@@ -31,6 +31,7 @@ def run_worker(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> 
     """Returns after SIGTERM or SIGINT; raises after any failure."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to commit
     quieten_libraries()
+    share_one_heap()
     try:
         _run(trained, settings, cluster)
     except AccessDeniedError as error:
@@ -45,9 +46,7 @@ def _run(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
         "model %s %s on %s, with %d bytes of state for each asset",
         *(trained.detector, trained.version, engine.device, engine.fleet.bytes_per_asset),
     )
-    # Fetches make many short-lived objects and no cycles: frequent collection finds nothing.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    collect_seldom()
     asyncio.run(_serve(trained, settings, cluster, partitions))
 
 

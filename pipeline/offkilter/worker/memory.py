@@ -1,0 +1,26 @@
+"""Keeps a long-lived worker's memory flat, and its garbage collector off the hot path."""
+
+import ctypes
+import gc
+
+_M_ARENA_MAX = -8
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+
+
+def share_one_heap() -> None:
+    """Every rebalance starts new threads, and glibc would give them heaps that never shrink."""
+    if _IS_GLIBC:
+        _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def collect_seldom() -> None:
+    """Fetches make many short-lived objects and no cycles: frequent collection finds nothing."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+def return_memory() -> None:
+    gc.collect()  # a cycle may hold a producer or a fleet
+    if _IS_GLIBC:
+        _libc.malloc_trim(0)
