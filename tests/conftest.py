@@ -29,7 +29,10 @@ def model_folder(model, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def brokers():
-    """The address of a real Apache Kafka."""
+    """The address of a real Apache Kafka: a new one, unless TEST_BROKERS names one."""
+    if address := os.environ.get("TEST_BROKERS"):
+        yield address
+        return
     try:
         with apache_kafka() as address:
             yield address

@@ -9,7 +9,9 @@ from confluent_kafka import KafkaException
 
 from offkilter.cli.backtest import backtest
 from offkilter.cli.config import accept_config
+from offkilter.cli.console import console
 from offkilter.cli.demo import demo
+from offkilter.cli.inspect import inspect
 from offkilter.cli.replay import replay
 from offkilter.cli.run import run
 from offkilter.cli.watch import watch
@@ -26,7 +28,7 @@ def build_app() -> typer.Typer:
     )
     # Training joins through entry points, so that serving never imports it.
     training = [entry.load() for entry in entry_points(group="offkilter.commands")]
-    for command in (demo, *training, backtest, run, replay, watch):
+    for command in (demo, inspect, *training, backtest, run, replay, watch, console):
         app.command()(command)
     return app
 
