@@ -20,7 +20,7 @@ from offkilter.worker.settings import WorkerSettings
 MODEL = Path(__file__).with_name("model")
 
 _SETTINGS = WorkerSettings()
-_FIRST_ROWS = 60  # sent ahead, to learn when the worker is up
+_FIRST_ROWS = 120  # sent ahead, to learn when the worker is up: more than it holds back at first
 _SPEED = 24_000  # three days in about ten seconds
 
 
