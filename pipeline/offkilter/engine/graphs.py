@@ -15,10 +15,16 @@ import onnxruntime
 Device = Literal["auto", "cpu", "cuda"]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+# A processor is quickest while a call's work fits its cache, and a GPU when it is kept full.
+_MOST_VALUES = {"cpu": 16_384, "cuda": 524_288}
+_MOST_ROWS = {"cpu": 2048, "cuda": 16_384}
 
 
 class Graph:
-    """A loaded graph, called with named arrays."""
+    """A loaded graph, called with named arrays.
+
+    One call should have at most `most_rows` new rows, and `most_values` rows times sensors.
+    """
 
     def __init__(self, serialized: bytes, device: Device) -> None:
         options = onnxruntime.SessionOptions()
@@ -34,6 +40,7 @@ class Graph:
                 "CUDA is not available to ONNX Runtime: install onnxruntime-gpu in place of "
                 "onnxruntime on a machine with a GPU, or use --device cpu"
             )
+        self.most_values, self.most_rows = _MOST_VALUES[self.device], _MOST_ROWS[self.device]
         self.inputs = [given.name for given in self._session.get_inputs()]
         self._outputs = [made.name for made in self._session.get_outputs()]
 
