@@ -1,14 +1,12 @@
 """The options that say how to reach Kafka, declared once for every command that does."""
 
-import functools
-import inspect
-from collections.abc import Callable
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from offkilter.cli.options import Brokers
+from offkilter.cli.options import Brokers, Command, splice
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.security import PASSWORD_VARIABLE, Mechanism, Security
 
@@ -16,24 +14,9 @@ _PASSWORD_HELP = f"A file with the password or token. Or set {PASSWORD_VARIABLE}
 _TOKEN_HELP = "Get tokens here, with the user name and password as client id and secret."
 
 
-def connecting(command: Callable[..., None]) -> Callable[..., None]:
+def connecting(command: Command) -> Command:
     """Give a command the connection options in place of its `cluster` parameter."""
-    shared = inspect.signature(_cluster).parameters
-    own = inspect.signature(command).parameters
-
-    @functools.wraps(command)
-    def connected(**given: Any) -> None:
-        cluster = _cluster(**{name: given.pop(name) for name in shared})
-        command(cluster=cluster, **given)
-
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for parameter in (*own.values(), *shared.values())
-        if parameter.name != "cluster"
-    ]
-    vars(connected)["__signature__"] = inspect.Signature(parameters)  # what Typer reads
-    connected.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return connected
+    return splice(command, "cluster", _cluster, signature(_cluster).parameters.values())
 
 
 def _cluster(

@@ -3,11 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,14 +22,21 @@ from offkilter.readings.columns import (
     epoch_to_microseconds,
     spell_time,
 )
+from offkilter.readings.samples import BAD
 
 MOST_BYTES = 1_000_000
 MOST_NESTING = 64
 MOST_SENSORS = 10_000
+LONGEST_NAME = 256
 
 _NARROW_BYTES = len(b'"":0,') * MOST_SENSORS  # too few for too many sensors
 _ONE_OPENER = bytes.maketrans(b"[", b"{")
 _NEITHER_OPENER_NOR_NUL = bytes(set(range(256)) - set(b"[{\0"))
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
+_BAD_WORD = "bad"
+_ABSENT = math.copysign(math.nan, -1)  # its sign tells it from the NaN of a null
+
+_strict_json = msgspec.json.Decoder().decode
 
 Value = float | bool | None
 
@@ -37,12 +44,15 @@ Value = float | bool | None
 class Reading(msgspec.Struct, gc=False):
     """The values of one asset's sensors at one time. Key the record by asset."""
 
-    asset: Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
+    asset: Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_NAME)]
     ts: Annotated[
         float | datetime,
         msgspec.Meta(description="RFC 3339 (UTC if it has no zone), or epoch s, ms, us or ns"),
     ]
-    values: dict[str, Value]
+    values: Annotated[
+        dict[str, Value | Literal["bad"]],
+        msgspec.Meta(description='null is a value not sent, and "bad" one of bad quality'),
+    ]
 
 
 class _AnySensors(msgspec.Struct):
@@ -60,41 +70,49 @@ class ReadingDecoder:
 
     def __init__(self, sensors: Sequence[str]) -> None:
         self._sensors = sensors
-        self._type = _reading_type(sensors, exact=False)
-        self._decode = msgspec.json.Decoder(self._type, strict=False).decode
-        exact = _reading_type(sensors, exact=True)
-        self._decode_exact = msgspec.json.Decoder(exact, strict=False).decode
+        self._parse = ReadingParser(sensors)
 
     def __call__(self, messages: Sequence[bytes | None]) -> Decoded:
+        parsed, time, source, refused = self._parse(messages)
+        assets, asset = numbered([reading.asset for reading in parsed])
+        rows = map(msgspec.structs.astuple, [reading.values for reading in parsed])
+        shape = len(parsed), len(self._sensors)
+        values = np.fromiter(chain.from_iterable(rows), np.float64, math.prod(shape))
+        values[values == -np.inf] = BAD
+        readings = Readings(self._sensors, assets, asset, time, values.reshape(shape))
+        return Decoded(readings, source, refused)
+
+
+class ReadingParser:
+    """Messages to structs, whose `values` has a field for each sensor, or with None is a dict."""
+
+    def __init__(self, sensors: Sequence[str] | None) -> None:
+        self._type = _reading_type(sensors, exact=False)
+        self._decode = msgspec.json.Decoder(self._type, strict=False).decode
+        exact = _reading_type(sensors or (), exact=True)
+        self._decode_exact = msgspec.json.Decoder(exact, strict=False).decode
+        self._named = sensors is not None
+
+    def __call__(
+        self, messages: Sequence[bytes | None]
+    ) -> tuple[list[Any], Array, Array, dict[int, str]]:
+        """The readings, their times, the index of each one's message, and the refusals."""
         parsed, refused = self._parse(messages)
         source = np.delete(np.arange(len(messages)), list(refused))
-        time = _microseconds([reading.ts for reading in parsed])
-        timely = (time > EARLIEST) & (time < LATEST)
+        time = to_microseconds([reading.ts for reading in parsed])
+        timely = is_possible(time)
         if not timely.all():
             refused |= dict.fromkeys(source[~timely].tolist(), "`ts` is not a possible time")
             parsed = [parsed[index] for index in np.flatnonzero(timely)]
             source, time = source[timely], time[timely]
-
-        assets: dict[str, int] = {}
-        asset = [assets.setdefault(reading.asset, len(assets)) for reading in parsed]
-        rows = map(msgspec.structs.astuple, [reading.values for reading in parsed])
-        shape = len(parsed), len(self._sensors)
-        values = np.fromiter(chain.from_iterable(rows), np.float64, math.prod(shape))
-        readings = Readings(
-            self._sensors,
-            list(assets),
-            np.array(asset, np.int64),
-            time.astype(np.int64),
-            values.reshape(shape),
-        )
-        return Decoded(readings, source, refused)
+        return parsed, time.astype(np.int64), source, refused
 
     def _parse(self, messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         parsed: list[Any] = []
         with suppress(ValueError, TypeError):  # the loop below takes over at the first bad one
             if (longest := max(map(len, messages))) <= MOST_BYTES:
                 with suppress(ValueError):  # with no unknown field, none is deep or wide
-                    parsed.extend(map(self._decode_exact, messages))
+                    parsed.extend(map(self._decode_exact, messages if self._named else ()))
                 rest = messages[len(parsed) :]
                 if longest <= _NARROW_BYTES and not _may_be_deep(rest):
                     parsed.extend(map(self._decode, rest))
@@ -107,39 +125,67 @@ class ReadingDecoder:
         return parsed, refused
 
     def _parse_any(self, message: bytes | None) -> Any:
-        if message is None:
-            raise ValueError("the record is a tombstone: it has no value")
-        if len(message) > MOST_BYTES:
-            raise ValueError(f"the message has {len(message)} bytes; the limit is {MOST_BYTES}")
-        if _may_be_deep([message]):
-            _check_nesting(message)
-        if len(message) > _NARROW_BYTES:
-            _check_width(message)
+        message = check_size(message)
+        check_nesting(message)
+        if len(message) > _NARROW_BYTES and message.count(b":") > MOST_SENSORS:
+            check_width(len(msgspec.convert(parse_json(message), _AnySensors).values))
         try:
             return self._decode(message)
         except ValueError as error:
             try:
-                # Python producers write a bare NaN, which strict JSON forbids.
-                reading: Any = msgspec.convert(_lenient_json(message), self._type, strict=False)
-                reading.asset.encode()
-            except ValueError:
+                body = parse_json(message)
+                values = body["values"]
+                values |= {name: BAD for name, value in values.items() if value == _BAD_WORD}
+                return msgspec.convert(body, self._type, strict=False)
+            except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
                 raise error from None
-            return reading
 
 
-def _reading_type(sensors: Sequence[str], *, exact: bool) -> Any:
-    names = {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}
-    fields: list[Any] = [(field, Value, math.nan) for field in names]
-    values = msgspec.defstruct(
-        "Values", fields, rename=names, gc=False, forbid_unknown_fields=exact
-    )
+def _reading_type(sensors: Sequence[str] | None, *, exact: bool) -> Any:
+    values: Any = dict[str, Any]
+    if sensors is not None:
+        names = {f"sensor_{index}": sensor for index, sensor in enumerate(sensors)}
+        fields: list[Any] = [(field, Value, _ABSENT) for field in names]
+        values = msgspec.defstruct(
+            "Values", fields, rename=names, gc=False, forbid_unknown_fields=exact
+        )
     return msgspec.defstruct(
         "Reading", [("values", values)], bases=(Reading,), forbid_unknown_fields=exact
     )
 
 
-def _lenient_json(message: bytes) -> Any:
-    return json.loads(message.decode("utf-8-sig"), parse_int=float)
+def is_absent(values: Array) -> Array:
+    """Which of the decoded values were not in their message at all, even as null."""
+    absent: Array = np.isnan(values) & np.signbit(values)
+    return absent
+
+
+def numbered(names: Iterable[str]) -> tuple[list[str], Array]:
+    """Each name once, and for each given its place among them."""
+    places: dict[str, int] = {}
+    found = [places.setdefault(name, len(places)) for name in names]
+    return list(places), np.array(found, np.int64)
+
+
+def parse_json(message: bytes) -> Any:
+    """Also with a byte order mark, or the bare NaN that Python producers write."""
+    try:
+        return _strict_json(message)
+    except ValueError as error:
+        try:
+            body = json.loads(message.decode("utf-8-sig"))
+            msgspec.json.encode(body)  # refuses half a surrogate pair, as the strict parser does
+        except ValueError:
+            raise error from None
+        return body
+
+
+def check_size(message: bytes | None) -> bytes:
+    if message is None:
+        raise ValueError("the record is a tombstone: it has no value")
+    if len(message) > MOST_BYTES:
+        raise ValueError(f"the message has {len(message)} bytes; the limit is {MOST_BYTES}")
+    return message
 
 
 def _may_be_deep(messages: Sequence[bytes]) -> bool:
@@ -148,7 +194,9 @@ def _may_be_deep(messages: Sequence[bytes]) -> bool:
     return b"{" * (MOST_NESTING + 1) in openers
 
 
-def _check_nesting(message: bytes) -> None:
+def check_nesting(message: bytes) -> None:
+    if not _may_be_deep([message]):
+        return
     outside_strings = b"".join(re.sub(rb"(?s)\\.", b"", message).split(b'"')[::2])
     codes = np.frombuffer(outside_strings, np.uint8)
     steps = np.isin(codes, list(b"[{")).astype(np.int32) - np.isin(codes, list(b"]}"))
@@ -156,36 +204,44 @@ def _check_nesting(message: bytes) -> None:
         raise ValueError(f"the message is nested {depth} deep; the limit is {MOST_NESTING}")
 
 
-def _check_width(message: bytes) -> None:
-    if message.count(b":") > MOST_SENSORS:
-        count = len(msgspec.convert(_lenient_json(message), _AnySensors).values)
-        if count > MOST_SENSORS:
-            raise ValueError(f"the reading has {count} sensors; the limit is {MOST_SENSORS}")
+def check_width(count: int) -> None:
+    if count > MOST_SENSORS:
+        raise ValueError(f"the reading has {count} sensors; the limit is {MOST_SENSORS}")
 
 
-def _microseconds(stamps: list[Any]) -> Array:
+def to_microseconds(
+    stamps: list[Any], from_epoch: Callable[[Array], Array] = epoch_to_microseconds
+) -> Array:
+    """Epoch numbers and datetimes, as floats that may be no possible time."""
     try:
-        return epoch_to_microseconds(np.array(stamps, np.float64))
+        return from_epoch(np.array(stamps, np.float64))
     except TypeError:  # some are datetimes
         spelled = np.array([isinstance(stamp, datetime) for stamp in stamps])
         numbers = np.array(
             [
-                (stamp.replace(tzinfo=stamp.tzinfo or UTC) - EPOCH) / MICROSECOND
+                (stamp - (EPOCH if stamp.tzinfo else _NAIVE_EPOCH)) / MICROSECOND
                 if isinstance(stamp, datetime)
                 else stamp
                 for stamp in stamps
             ]
         )
-        return np.where(spelled, numbers, epoch_to_microseconds(numbers))
+        return np.where(spelled, numbers, from_epoch(numbers))
+
+
+def is_possible(microseconds: Array) -> Array:
+    return (microseconds > EARLIEST) & (microseconds < LATEST)
 
 
 def encode_readings(readings: Readings) -> Iterator[tuple[bytes, bytes]]:
     """Each row as a record's key and value. A missing value is sent as null."""
-    for asset, time, values in zip(readings.asset, readings.time, readings.values, strict=True):
+    values = readings.values
+    if (bad := np.isinf(values)).any():
+        values = np.where(bad, _BAD_WORD, values.astype(object))
+    for asset, time, row in zip(readings.asset, readings.time, values, strict=True):
         name = readings.assets[asset]
         message = {
             "asset": name,
             "ts": spell_time(int(time)),
-            "values": dict(zip(readings.sensors, values.tolist(), strict=True)),
+            "values": dict(zip(readings.sensors, row.tolist(), strict=True)),
         }
         yield name.encode(), msgspec.json.encode(message)

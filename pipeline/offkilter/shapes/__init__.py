@@ -1,0 +1,1 @@
+"""Records of any common shape, turned into samples by configuration alone."""
