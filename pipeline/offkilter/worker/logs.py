@@ -1,12 +1,35 @@
-"""Keeps Faust and aiokafka from drowning the worker's own log."""
+"""The worker's log: as JSON if wanted, and never drowned by Faust and aiokafka."""
 
 import logging
+import sys
+
+import structlog
 
 _REPEAT_SECONDS = 10
 # Our subclasses of Faust's services narrate their every step too, under their own modules' names.
 _NARRATORS = ["faust", "mode", "aiokafka"] + [
     f"offkilter.worker.{module}" for module in ("app", "consumer", "table")
 ]
+
+
+def use_json_logs() -> None:
+    """From now on one JSON object a line on stderr, also for warnings and for a crash."""
+    formatter = structlog.stdlib.ProcessorFormatter(
+        processors=[
+            structlog.processors.TimeStamper(fmt="iso", key="time"),
+            structlog.stdlib.add_log_level,
+            structlog.stdlib.add_logger_name,
+            structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+            structlog.processors.format_exc_info,  # as text: local variables may hold secrets
+            structlog.processors.EventRenamer("message"),
+            structlog.processors.JSONRenderer(),
+        ]
+    )
+    logging.basicConfig()
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(formatter)
+    logging.captureWarnings(True)
+    sys.excepthook = lambda *crash: logging.critical("the worker failed", exc_info=crash)
 
 
 def quieten_libraries() -> None:

@@ -80,7 +80,8 @@ async def _serve(
 
     async with AsyncExitStack() as stack:
         if settings.http_port is not None:
-            await stack.enter_async_context(serve_probes(settings.http_port, lambda: app.ready))
+            probes = serve_probes("127.0.0.1", settings.http_port, lambda: app.ready, lambda: True)
+            await stack.enter_async_context(probes)
         scoring = asyncio.create_task(score())
         endings: list[asyncio.Future[Any]] = [asyncio.create_task(retire()), app.failure]
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
