@@ -1,11 +1,7 @@
 """What `backtest` writes and prints."""
 
-import html
 import json
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +13,9 @@ from offkilter.report.page import render_report
 from offkilter.report.plots import HEIGHT, SLICES, WIDTH, Period, score_plot, sensor_plot
 from offkilter.report.scores import write_scores
 from tests.support.backtests import made_up_backtest, opening
+from tests.support.browser import MARKUP, OVERFLOW, chromium
 from tests.support.command import offkilter
 from tests.support.plant import add, pump
-
-MARKUP = '</title><b id="injected">{{ 7 * 7 }} & Süd'
 
 
 def points(plot, line):
@@ -114,48 +109,25 @@ def test_a_large_fleet_gives_a_small_page_that_shows_the_worst(model):
         assert omission in page
 
 
-PROBE = """<iframe src="report.html" width="%d" height="800" onload="
-  const page = this.contentDocument, all = query => [...page.querySelectorAll(query)];
-  document.body.textContent = JSON.stringify({
-    injected: all('#injected').length,
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    headings: all('h2, figcaption, .node title').map(element => element.textContent),
-    lines: all('#asset-0 .line').map(line => line.getBoundingClientRect().width),
-    arrows: all('.arrow').map(arrow => arrow.getTotalLength()),
-  })"></iframe>"""
-
-
-@pytest.fixture
-def chromium():
-    if path := shutil.which("chromium"):
-        return path
-    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
-
-
-def test_a_browser_draws_the_page_on_a_phone_and_shows_names_as_text(chromium, model, tmp_path):
+def test_a_browser_draws_the_page_on_a_phone_and_shows_names_as_text(model):
     sensors = [MARKUP, *model.trained.sensors[1:]]
     findings = {"neighbours": {MARKUP: [{"name": "flow", "weight": 0.7}], "flow": []}}
     model = replace(
         model, trained=replace(model.trained, sensors=sensors, training={"findings": findings})
     )
     result = model.backtest(add(pump(600, asset=MARKUP), "temp", 35, 300).rename({"temp": MARKUP}))
-    page = render_report(result, model.trained, [MARKUP], grade(result), True)
-    (tmp_path / "report.html").write_text(page, encoding="utf-8")
-    (tmp_path / "probe.html").write_text(PROBE % 400)
+    report = render_report(result, model.trained, [MARKUP], grade(result), True)
 
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking "
-    flags += "disable-component-update disable-sync allow-file-access-from-files dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    command = [chromium, *(f"--{flag}" for flag in flags.split())]
-    command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        page.set_content(report)
+        assert (page.locator("#injected").count(), page.evaluate(OVERFLOW)) == (0, 0)
+        headings = page.locator("h2, figcaption, .node title").all_text_contents()
+        lines = [line.bounding_box()["width"] for line in page.locator("#asset-0 .line").all()]
+        arrow = page.locator(".arrow").evaluate("arrow => arrow.getTotalLength()")
 
-    assert (seen["injected"], seen["overflow"]) == (0, 0)
-    assert f"Asset {MARKUP}" in seen["headings"]
-    assert seen["headings"].count(MARKUP) == 3  # the close-up, the full plot and the graph
-    assert len(seen["lines"]) == 2 + 2 * len(sensors)
-    assert min(seen["lines"]) > 200
-    assert len(seen["arrows"]) == 1
-    assert seen["arrows"][0] > 100
+    assert f"Asset {MARKUP}" in headings
+    assert headings.count(MARKUP) == 3  # the close-up, the full plot and the graph
+    assert len(lines) == 2 + 2 * len(sensors)
+    assert min(lines) > 200
+    assert arrow > 100

@@ -8,14 +8,14 @@ from markupsafe import Markup
 from offkilter.model.grading import spell_duration
 from offkilter.readings.columns import spell_time
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("offkilter.report"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {
+TEMPLATES.filters |= {
     "moment": lambda time: spell_time(int(time))[:19].replace("T", " "),
     "duration": lambda microseconds: spell_duration(microseconds / 1e6),
     "thousands": "{:,}".format,
@@ -23,4 +23,4 @@ _TEMPLATES.filters |= {
 
 
 def render(template: str, **context: Any) -> Markup:
-    return Markup(_TEMPLATES.get_template(template).render(context))
+    return Markup(TEMPLATES.get_template(template).render(context))
