@@ -1,8 +1,33 @@
 """`offkilter console`."""
 
-from offkilter.errors import InputError
+import logging
+import signal
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Option
+
+from offkilter.cli.connection import connecting
+from offkilter.kafka.cluster import EVENTS_TOPIC, Cluster
+
+log = logging.getLogger(__name__)
 
 
-def console() -> None:
-    """Not built yet."""
-    raise InputError("this command is not built yet")
+@connecting
+def console(
+    cluster: Cluster,
+    topic: Annotated[str, Option(help="The topic of events.")] = EVENTS_TOPIC,
+    group: Annotated[str, Option(help="The workers' group. It is not joined.")] = "offkilter",
+    host: Annotated[str, Option(help="Where to listen. There is no login.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a port.")] = 8050,
+) -> None:
+    """Serve a read-only web page of the fleet and its incidents, until stopped."""
+    from offkilter.console.server import open_console
+    from offkilter.worker.settings import WorkerSettings
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    settings = WorkerSettings(output=topic, group=group)
+    with suppress(KeyboardInterrupt), open_console(cluster, settings, host, port) as address:
+        log.info("console at %s", address)
+        threading.Event().wait()

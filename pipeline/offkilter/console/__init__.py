@@ -1,0 +1,1 @@
+"""A read-only web page of the fleet and its incidents, fed from Kafka."""
