@@ -8,7 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offkilter.readings.columns import spell_time
-from offkilter.readings.messages import MOST_BYTES, MOST_NESTING, MOST_SENSORS, ReadingDecoder
+from offkilter.readings.messages import (
+    MOST_BYTES,
+    MOST_NESTING,
+    MOST_SENSORS,
+    ReadingDecoder,
+    encode_readings,
+)
+from offkilter.readings.samples import BAD
 
 decode = ReadingDecoder(["temp", "flow"])
 GOOD = b'{"asset": "pump-1", "ts": 1767225600123, "values": {"flow": 32.0, "temp": 60.5}}'
@@ -61,6 +68,14 @@ def test_bare_nan_and_null_are_missing_values():
     np.testing.assert_array_equal(readings.values, [[60.5, np.nan]] * 3)
 
 
+def test_bad_quality_and_missing_values_survive_encoding():
+    sent = decode([GOOD] * 3).readings
+    sent.values[:, 1] = BAD, np.nan, 1
+    messages = [message for _, message in encode_readings(sent)]
+    assert [json.loads(message)["values"]["flow"] for message in messages] == ["bad", None, 1]
+    np.testing.assert_array_equal(decode(messages).readings.values, sent.values)
+
+
 scalars = st.one_of(
     st.none(),
     st.booleans(),
@@ -68,7 +83,9 @@ scalars = st.one_of(
     st.integers(-(10**400), 10**400),
     st.text(st.characters(), max_size=8),
     st.datetimes().map(str),
-    st.sampled_from(["\ud800", "1e999", "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]),
+    st.sampled_from(
+        ["\ud800", "bad", "1e999", "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59"]
+    ),
 )
 anything = st.recursive(
     scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=5

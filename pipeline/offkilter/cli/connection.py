@@ -1,5 +1,6 @@
 """The options that say how to reach Kafka, declared once for every command that does."""
 
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,13 @@ _TOKEN_HELP = "Get tokens here, with the user name and password as client id and
 def connecting(command: Command) -> Command:
     """Give a command the connection options in place of its `cluster` parameter."""
     return splice(command, "cluster", _cluster, signature(_cluster).parameters.values())
+
+
+def may_connect(command: Command) -> Command:
+    """The same, but optional: in place of a `connect` parameter, which returns the cluster."""
+    brokers, *others = signature(_cluster).parameters.values()
+    options = brokers.replace(default=""), *others
+    return splice(command, "connect", lambda **given: partial(_cluster, **given), options)
 
 
 def _cluster(

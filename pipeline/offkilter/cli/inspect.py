@@ -1,8 +1,69 @@
 """`offkilter inspect`."""
 
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from offkilter.cli.connection import may_connect
+from offkilter.cli.options import takes_layout
+from offkilter.cli.shape import takes_shape
 from offkilter.errors import InputError
+from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
+from offkilter.readings.layout import Layout
+from offkilter.shapes.shape import Shape
 
 
-def inspect() -> None:
-    """Not built yet."""
-    raise InputError("this command is not built yet")
+@takes_shape
+@may_connect
+@takes_layout
+def inspect(
+    layout: Layout,
+    shape: Shape,
+    connect: Callable[[], Cluster],
+    data: Annotated[
+        list[Path] | None, Argument(help="Data files. With none, the topic is sampled.")
+    ] = None,
+    topic: Annotated[str, Option(help="The topic of readings.")] = READINGS_TOPIC,
+    records: Annotated[
+        int, Option(min=1, max=1_000_000, help="How many of its latest records to read.")
+    ] = 10_000,
+    show: Annotated[int, Option(min=1, help="The most rows in a table.")] = 20,
+) -> None:
+    """Show how files or a topic are understood. Commits nothing."""
+    lines = (
+        _of_files(data, layout, show) if data else _of_topic(connect(), topic, shape, records, show)
+    )
+    print(*lines, sep="\n")
+
+
+def _of_files(data: list[Path], layout: Layout, show: int) -> Iterator[str]:
+    from offkilter.cli.findings import survey_lines
+    from offkilter.readings.files import read_files
+    from offkilter.readings.survey import survey_readings
+
+    readings = read_files(data, layout)
+    labelled = "" if readings.labels is None else f", {readings.labels.sum():,} labelled as faults"
+    yield f"{len(readings):,} rows{labelled}"
+    yield from survey_lines(survey_readings(readings), show)
+
+
+def _of_topic(cluster: Cluster, topic: str, shape: Shape, most: int, show: int) -> Iterator[str]:
+    from offkilter.cli.findings import record_lines, refusal_lines, survey_lines
+    from offkilter.kafka.sample import latest_records
+    from offkilter.readings.samples import UnavailableError
+    from offkilter.readings.survey import survey_samples
+    from offkilter.shapes.decoders import decoder
+
+    if not cluster.brokers:
+        raise InputError("there is nothing to inspect: name data files, or give --brokers")
+    records = latest_records(cluster, topic, most)
+    try:
+        decoded = decoder(shape, None)(records)
+    except UnavailableError as error:
+        raise InputError(str(error)) from error
+    yield from record_lines(records, decoded, shape.keyed_by_asset)
+    if len(decoded.samples):
+        yield from survey_lines(survey_samples(decoded.samples), show)
+    yield from refusal_lines(records, decoded.refused, show)

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from offkilter.cli.options import Command, field_options, splice, text_option
-from offkilter.shapes.shape import Format, Shape, TimeUnit
+from offkilter.shapes.shape import REGISTRY_PASSWORD_VARIABLE, Format, Shape, TimeUnit
 
-_PASSWORD_HELP = "A file with its password. Or set OFFKILTER_REGISTRY_PASSWORD."
+_PASSWORD_HELP = f"A file with its password. Or set {REGISTRY_PASSWORD_VARIABLE}."
 
 _SHAPE_OPTIONS = {
     "format": Annotated[Format, Option(help="The kind of message. Other options override it.")],

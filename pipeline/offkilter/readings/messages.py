@@ -132,8 +132,8 @@ class ReadingParser:
         try:
             return self._decode(message)
         except ValueError as error:
+            body = parse_json(message)
             try:
-                body = parse_json(message)
                 values = body["values"]
                 values |= {name: BAD for name, value in values.items() if value == _BAD_WORD}
                 return msgspec.convert(body, self._type, strict=False)
@@ -176,6 +176,10 @@ def parse_json(message: bytes) -> Any:
             body = json.loads(message.decode("utf-8-sig"))
             msgspec.json.encode(body)  # refuses half a surrogate pair, as the strict parser does
         except ValueError:
+            if message[:1] in (b"\0", b"\1"):
+                raise ValueError(
+                    "the message starts with a schema's id: give --registry-url"
+                ) from None
             raise error from None
         return body
 
@@ -195,7 +199,7 @@ def _may_be_deep(messages: Sequence[bytes]) -> bool:
 
 
 def check_nesting(message: bytes) -> None:
-    if not _may_be_deep([message]):
+    if message.count(b"{") + message.count(b"[") <= MOST_NESTING:
         return
     outside_strings = b"".join(re.sub(rb"(?s)\\.", b"", message).split(b'"')[::2])
     codes = np.frombuffer(outside_strings, np.uint8)

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from offkilter.readings.samples import Decoder
 from offkilter.shapes.default import all_sensors, known_sensors
+from offkilter.shapes.mapping import Mapping
 from offkilter.shapes.shape import Shape
 
 
 def decoder(shape: Shape, sensors: Sequence[str] | None) -> Decoder:
     """A decoder that keeps the named sensors, or with None all. A wrong shape is an InputError."""
+    if shape.resolved() != Shape().resolved():
+        return Mapping(shape, sensors)
     return all_sensors() if sensors is None else known_sensors(sensors)

@@ -16,7 +16,7 @@ def known_sensors(sensors: Sequence[str]) -> Decoder:
     def decode(records: Sequence[Consumed]) -> Decoded:
         readings, source, refused = read([record.value for record in records])
         if is_absent(readings.values[:, 0]).any():
-            wanted = ~is_absent(readings.values).all(axis=1)
+            wanted = np.flatnonzero(~is_absent(readings.values).all(axis=1))
             readings, source = readings.take(wanted), source[wanted]
         return Decoded(Samples.of(readings), source, refused)
 

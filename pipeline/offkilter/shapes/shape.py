@@ -13,6 +13,8 @@ Format = Literal[
 ]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
+REGISTRY_PASSWORD_VARIABLE = "OFFKILTER_REGISTRY_PASSWORD"
+
 _JSON = {"asset_field": "asset|device|device_id|deviceId", "time_field": "ts|timestamp|time"}
 _TELEGRAF = {
     "each": "metrics?",

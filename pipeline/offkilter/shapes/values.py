@@ -1,16 +1,25 @@
 """What a message holds, read as the names, numbers and times of samples."""
 
 import math
+import reprlib
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from offkilter.readings.columns import Array
-from offkilter.readings.messages import numbered
+from offkilter.readings.messages import LONGEST_NAME, numbered
 from offkilter.readings.samples import BAD, Samples
 
-_WORDS = {"true": 1.0, "false": 0.0, "": math.nan, "null": math.nan}
+_WORDS = (
+    dict.fromkeys(["true", "on", "yes"], 1.0)
+    | dict.fromkeys(["false", "off", "no"], 0.0)
+    | dict.fromkeys(["", "null"], math.nan)
+)
+_LARGEST_SCALE = 300
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxstring = 1, 60
 
 
 def as_number(value: Any) -> float:
@@ -23,6 +32,50 @@ def as_number(value: Any) -> float:
         return _WORDS.get(value.strip().lower(), BAD) if isinstance(value, str) else BAD
 
 
+def as_decimal(unscaled: bytes, scale: int) -> float:
+    """A decimal as Avro and Kafka Connect store one."""
+    if abs(scale) > _LARGEST_SCALE:
+        raise ValueError(f"a decimal has the scale {scale}; the limit is {_LARGEST_SCALE}")
+    number = int.from_bytes(unscaled, signed=True)
+    try:
+        return float(number / 10**scale)
+    except OverflowError:
+        return BAD
+
+
+def as_text(value: Any) -> str | None:
+    """Text, a number or a truth value as it would be typed. None for anything else."""
+    if type(value) is str:
+        return value
+    if isinstance(value, int | float):
+        return str(value).lower().removesuffix(".0")
+    return None
+
+
+def as_name(value: Any, what: str) -> str:
+    name = value if type(value) is str else as_text(value)
+    if not name or len(name) > LONGEST_NAME:
+        raise ValueError(
+            f"{what} must be a name of 1 to {LONGEST_NAME} characters, not {brief(value)}"
+        )
+    return name
+
+
+def as_stamp(value: Any) -> float | datetime:
+    """An epoch number or a moment."""
+    kind = type(value)
+    if kind is datetime or kind is float:
+        return value  # type: ignore[no-any-return]
+    if kind is int or (kind is str and len(value) <= LONGEST_NAME):
+        # Digits alone could pass for an ISO date as well.
+        spelled = kind is str and (":" in value or value[4:5] == "-")
+        try:
+            return datetime.fromisoformat(value) if spelled else float(value)
+        except (ValueError, OverflowError):
+            pass
+    raise ValueError(f"the time {brief(value)} is neither ISO 8601 nor an epoch number")
+
+
 def as_samples(
     assets: Iterable[str], time: Array, widths: Array, sensors: Iterable[str], values: Iterable[Any]
 ) -> Samples:
@@ -33,3 +86,8 @@ def as_samples(
     value[value == -np.inf] = BAD
     edges = np.concatenate([[0], np.cumsum(widths)])
     return Samples(sensor_names, asset_names, asset, time, edges, sensor, value)
+
+
+def brief(value: Any) -> str:
+    """A part of a message, short enough to quote in a reason."""
+    return _BRIEF.repr(value)
