@@ -3,13 +3,15 @@
 import dataclasses
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Annotated
 
 import numpy as np
 import typer
+from confluent_kafka import TopicPartition
 
 from offkilter.demo.fleet import STORY, live
-from offkilter.kafka.cluster import READER_GROUP, READINGS_TOPIC, Cluster
+from offkilter.kafka.cluster import READINGS_TOPIC, TIMEOUT, Cluster
 from offkilter.kafka.replay import replay_readings
 from offkilter.readings.columns import Readings
 
@@ -32,17 +34,25 @@ def main(
     brokers: Annotated[str, typer.Option(envvar="OFFKILTER_BROKERS")],
     topic: Annotated[str, typer.Option(envvar="OFFKILTER_TOPIC")] = READINGS_TOPIC,
 ) -> None:
-    print(f"{STORY}\nThen it begins again, with every pump as new.", flush=True)
+    print(
+        f"{STORY}\nThen all are as new, a jump that raises incidents too, and it repeats.",
+        flush=True,
+    )
     cluster = Cluster(brokers)
-    cluster.ensure_topic(topic)
-    sent = cluster.lag(READER_GROUP, topic)  # it never commits, so a restart carries on
     hurry_until = live().time[0] + _QUIET_START
-    for readings in rounds(sent, now=time.time_ns() // 1000):
+    for readings in rounds(_count(cluster, topic), now=time.time_ns() // 1000):
         hurried = int(np.searchsorted(readings.time, hurry_until))
         if hurried:
             replay_readings(cluster, topic, readings.take(slice(hurried)))
         replay_readings(cluster, topic, readings.take(slice(hurried, None)), _SPEED)
     print("The fleet's clock has reached the present.")
+
+
+def _count(cluster: Cluster, topic: str) -> int:
+    """How many readings the topic has had, so that a restart carries on from there."""
+    partitions = [TopicPartition(topic, number) for number in range(cluster.partitions(topic))]
+    with closing(cluster.reader()) as reader:
+        return sum(reader.get_watermark_offsets(p, TIMEOUT)[1] for p in partitions)
 
 
 if __name__ == "__main__":
