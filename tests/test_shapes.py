@@ -242,6 +242,8 @@ and a line",text="7"'''
     [
         ({"temp": 1}, {"format": "json"}, "no asset at `asset|device"),
         ({"asset": {}, "temp": 1}, {"format": "json"}, "must be a name"),
+        ({"asset": np.nan, "temp": 1}, {"format": "json"}, "must be a name"),
+        ({"tag": "t", "q": 10**400}, ONE_TAG | {"quality_field": "q"}, "the quality 1000"),
         ({"asset": "a" * 257, "temp": 1}, {"format": "json"}, "1 to 256 characters"),
         ({"asset": "a", "v": 1}, {"format": "json", "value_field": "v"}, "give --sensor-field"),
         ([{"tag": "t"}, {"tag": "t", "ts": "noon"}], ONE_TAG, "the time 'noon' is neither"),

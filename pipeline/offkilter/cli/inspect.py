@@ -1,5 +1,6 @@
 """`offkilter inspect`."""
 
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -35,7 +36,8 @@ def inspect(
     lines = (
         _of_files(data, layout, show) if data else _of_topic(connect(), topic, shape, records, show)
     )
-    print(*lines, sep="\n")
+    page = "\n".join(lines).encode(sys.stdout.encoding, "backslashreplace")
+    print(page.decode(sys.stdout.encoding))
 
 
 def _of_files(data: list[Path], layout: Layout, show: int) -> Iterator[str]:
@@ -67,3 +69,5 @@ def _of_topic(cluster: Cluster, topic: str, shape: Shape, most: int, show: int) 
     if len(decoded.samples):
         yield from survey_lines(survey_samples(decoded.samples), show)
     yield from refusal_lines(records, decoded.refused, show)
+    if decoded.refused and not len(decoded.samples) and shape == Shape():
+        yield "\nThese are not default messages: say what they are, with --format"

@@ -17,13 +17,14 @@ _VALUES_AT_ONCE = 4_000_000
 class Survey(NamedTuple):
     """Times are in microseconds."""
 
-    assets: pl.DataFrame  # name, sensors, times, first, last, step, gaps, longest, longest_from
+    assets: pl.DataFrame  # name, step, sensors, times, first, last, gaps, longest, longest_from
     sensors: pl.DataFrame  # name, assets, values, bad, low, high, step, constant_in
 
 
 def survey_readings(readings: Readings) -> Survey:
     """A few sensors at a time, so that a large file is not held twice."""
-    order, times = _in_order(readings.asset, readings.time, ~np.isnan(readings.values).all(axis=1))
+    sent = np.logical_not(np.isnan(readings.values).all(axis=1))
+    order, times = _in_order(readings.asset, readings.time, sent)
     at_once = max(1, _VALUES_AT_ONCE // max(1, len(readings)))
     places = np.arange(len(readings.sensors))
     series = [

@@ -14,7 +14,7 @@ _LINE = re.compile(
     rf"({_NAME}=(?:{_VALUE})(?:,{_NAME}=(?:{_VALUE}))*+)"
     r"(?: ++(-?[0-9]++))?[ \r]*+(?:\n|\Z)"
 )
-_BETWEEN_LINES = re.compile(r"(?:\s++|#.*+)*+")
+_BLANK_OR_COMMENT = re.compile(r"\s++|#.*+")
 _TAG = re.compile(rf",({_NAME})=({_TEXT})")
 _FIELD = re.compile(rf"({_NAME})=({_VALUE})")
 _ESCAPE = re.compile(r'\\([\\,= "])')
@@ -23,7 +23,10 @@ _TRUTHS = {"t": True, "true": True, "f": False, "false": False}
 
 def parse_lines(message: bytes) -> Any:
     text, at, metrics = message.decode("utf-8-sig"), 0, []
-    while at < len(text) and (at := _BETWEEN_LINES.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+    while at < len(text):
+        if blank := _BLANK_OR_COMMENT.match(text, at):
+            at = blank.end()
+            continue
         if not (line := _LINE.match(text, at)):
             number = text.count("\n", 0, at) + 1
             raise ValueError(f"line {number} is not Influx line protocol: {brief(text[at:])}")

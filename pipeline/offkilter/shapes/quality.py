@@ -31,6 +31,8 @@ def quality_rule(rule: str | None) -> Callable[[Any], bool]:
         return int(code[0], 16 if "x" in code[0] else 10) & mask == good
 
     def is_good(quality: Any) -> bool:
+        if quality is True and not rule:
+            return True
         if type(quality) is dict and rule == "opcua":  # which leaves out what is 0
             quality = quality.get("Code", quality.get("Symbol", 0))
         if (text := as_text(quality)) is None:

@@ -47,7 +47,7 @@ def as_text(value: Any) -> str | None:
     """Text, a number or a truth value as it would be typed. None for anything else."""
     if type(value) is str:
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, int | float) and abs(value) < 1e40:  # a longer one is slow to spell
         return str(value).lower().removesuffix(".0")
     return None
 
