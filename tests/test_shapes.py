@@ -4,9 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from offkilter.cli.config import accept_config
+from offkilter.cli.shape import takes_shape
 from offkilter.errors import InputError
 from offkilter.readings.messages import MOST_BYTES, MOST_NESTING, MOST_SENSORS
 from offkilter.readings.samples import BAD
@@ -53,6 +56,21 @@ def test_example_in_the_manual_says_what_the_manual_claims(title):
     decode = decoder(documented_shape(title, None), ["temp"])
     samples, _, refused = decode([Record(message.encode(), b"pump-7")])
     assert (table(samples), refused) == ([("pump-7", "temp", NOON, 71.5)], {})
+
+
+def test_each_configuration_in_the_manual_works_as_a_file(tmp_path):
+    app, given_shapes = typer.Typer(), []
+
+    @app.command()
+    @takes_shape
+    def command(shape: Shape):
+        given_shapes.append(shape)
+
+    accept_config(built := typer.main.get_command(app))
+    for blocks in manual().values():
+        (tmp_path / "shape.yaml").write_text(blocks["yaml"])
+        built(["--config", str(tmp_path / "shape.yaml")], standalone_mode=False)
+    assert given_shapes == [documented_shape(title, "http://localhost:8081") for title in manual()]
 
 
 @pytest.mark.parametrize("sensors", [SENSORS, None], ids=["named", "all"])
