@@ -1,0 +1,1 @@
+"""How fast Offkilter is, beside its peers and its targets."""
