@@ -28,7 +28,7 @@ def test_it_waits_for_a_worker_and_then_shows_its_incident_with_plots(site):
         assert ">hot</a>" in page
         assert re.search('<figcaption><span class="name">(.*?)<', page)[1] == "temp"
         assert urlopen(f"{address}/healthz").status == 200
-        console.send_signal(signal.SIGTERM)
+        console.send_signal(signal.SIGINT)
         assert console.wait(60) == 0
 
 

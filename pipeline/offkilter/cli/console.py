@@ -2,7 +2,7 @@
 
 import logging
 import signal
-import threading
+import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -30,4 +30,9 @@ def console(
     settings = WorkerSettings(output=topic, group=group)
     with suppress(KeyboardInterrupt), open_console(cluster, settings, host, port) as address:
         log.info("console at %s", address)
-        threading.Event().wait()
+        wait_for_interrupt()
+
+
+def wait_for_interrupt() -> None:
+    while True:
+        time.sleep(1)  # a wait on a lock would miss Ctrl-C, since polars has such calls restart

@@ -37,7 +37,7 @@ class Board:
         self._open: dict[str, Report] = {}
         self._closed: dict[str, Report] = {}
         self._actions: dict[str, Action] = {}
-        self._rows: dict[str, Rows] = {}  # by incident, the one last added to at the end
+        self._rows: dict[str, Rows] = {}  # by incident
         self._trace_bytes = 0
         self._notices: dict[str, str] = {}
 
@@ -64,7 +64,7 @@ class Board:
             self._rows[incident] = self._take_rows(incident).merged(rows)
             self._trace_bytes += self._rows[incident].nbytes
             if self._trace_bytes > self._limits.trace_bytes:
-                for id in sorted(self._rows, key=lambda id: (id in self._open, id in self._closed)):
+                for id in sorted(self._rows, key=self._worth):
                     self._take_rows(id)
                     if self._trace_bytes <= 0.9 * self._limits.trace_bytes:
                         break
@@ -117,6 +117,9 @@ class Board:
             self._notices["open"] = (
                 f"Over {self._limits.open:,} incidents were open at once: the oldest are left out."
             )
+
+    def _worth(self, incident: str) -> tuple[bool, bool, int]:
+        return incident in self._open, incident in self._closed, self._rows[incident].time[-1]
 
     def _take_rows(self, incident: str) -> Rows:
         if (rows := self._rows.pop(incident, None)) is None:
