@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ def _export(
             output_names=outputs,
             dynamic_shapes=shapes,
             opset_version=_OPSET,
+            custom_translation_table={torch.ops.aten.index.Tensor: _gather},
             verbose=False,
         )
     assert program is not None
@@ -98,6 +99,12 @@ def _export(
                 err_msg=f"the exported graph's `{name}` differs from torch's",
             )
     return serialized
+
+
+def _gather(tensor: Any, indices: Sequence[Any]) -> Any:
+    """Indexing along one axis. The exporter's general form transposes the data there and back."""
+    [(axis, index)] = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    return onnxscript.opset18.Gather(tensor, index, axis=axis)
 
 
 def _strip_origins(model: onnxscript.ir.Model) -> None:

@@ -46,7 +46,7 @@ class Auto(Baseline[AutoSettings]):
         # A window's shape: means over ever longer spans, less the mean of them all.
         spans = [(a, b - 1) for a, b in pairwise([0, 2, 5, 9, 14, 19, 25, 33])]
         filters = mean_filters(spans, self.history_rows, self.block_rows)
-        self.register_buffer("shape_filters", filters - filters.mean(0))
+        self.register_buffer("shape_filters", filters - filters.mean(1, keepdim=True))
         for name in ("prototypes", "shape_scale"):
             self.register_buffer(name, torch.zeros(0))
         self._networks: dict[str, Detector[Any]] = {}
@@ -96,16 +96,12 @@ class Auto(Baseline[AutoSettings]):
         return adaptive.learn(rows[:, self.history_rows - adaptive.history_rows :], normal, weights)
 
     def _shapes(self, rows: Tensor) -> Tensor:
-        means = apply_filters(self.shape_filters, rows * self.shape_scale, self.history_rows)
-        return torch.cat(means, -1)
+        return apply_filters(self.shape_filters, rows, self.shape_scale)
 
     def _shape_miss(self, shapes: Tensor, prototypes: Tensor) -> Tensor:
         """Each sensor's distance from the nearest shape seen in training."""
         miss = (shapes - prototypes[_nearest(shapes, prototypes)]).square()
-        by_sensor = torch.eye(len(self.sensors), device=miss.device).repeat(
-            len(self.shape_filters), 1
-        )
-        return (miss @ (by_sensor / len(self.shape_filters))).sqrt()
+        return torch.unflatten(miss, -1, (-1, len(self.sensors))).mean(-2).sqrt()
 
     def _network_miss(self, network: Detector[Any], rows: Tensor, weights: Tensor) -> Tensor:
         own_rows = rows[:, self.history_rows - network.history_rows :]

@@ -63,7 +63,7 @@ class Baseline(Detector[SettingsT]):
         least_error = torch.where(on_off, ON_OFF_ERROR, torch.where(constant, 1, LEAST_ERROR))
 
         def describe(part: Tensor) -> tuple[Tensor, ...]:
-            return self._describe(history.windows(part, length) * self.gain)
+            return self._describe(history.windows(part, length))
 
         described = zip(*map(describe, ends.split(1024)), strict=True)
         past, now, change = (torch.cat(parts)[:, 0] for parts in described)
@@ -80,7 +80,7 @@ class Baseline(Detector[SettingsT]):
         self.unseen_scores = scores.cpu().numpy()
 
     def forward(self, rows: Tensor, weights: Tensor, memory: Tensor) -> Verdict:
-        past, now, change = self._describe(rows * self.gain)
+        past, now, change = self._describe(rows)
         error = now - past @ self.coefficients
         signals = self._signals(now, error, change) | self.more_signals(rows, weights)
         score, evidence, memory = self.pool([signals[name] for name in self.pool.names], memory)
@@ -112,8 +112,8 @@ class Baseline(Detector[SettingsT]):
 
         A sensor that wanders has no level to hold, so it is measured from its recent mean.
         """
-        means = apply_filters(self.filters, rows, self.history_rows)
-        origin, now = means[-1] * self.wanders, rows[:, self.history_rows :]
+        means = apply_filters(self.filters, rows, self.gain).split(len(self.sensors), -1)
+        origin, now = means[-1] * self.wanders, rows[:, self.history_rows :] * self.gain
         return torch.cat([mean - origin for mean in means], -1), now - origin, now - means[0]
 
     def _signals(self, now: Tensor, error: Tensor, change: Tensor) -> dict[str, Tensor]:
@@ -128,15 +128,21 @@ class Baseline(Detector[SettingsT]):
 
 
 def mean_filters(spans: Sequence[tuple[int, int]], history: int, block: int) -> Tensor:
-    """[spans, block, history + block]: for each new row, the mean over each span of ages."""
+    """[block, spans, history + block]: for each new row, the mean over each span of ages."""
     age = history + torch.arange(block)[:, None] - torch.arange(history + block)
-    return torch.stack([((age >= a) & (age <= b)) / (b - a + 1) for a, b in spans])
+    return torch.stack([((age >= a) & (age <= b)) / (b - a + 1) for a, b in spans], 1)
 
 
-def apply_filters(filters: Tensor, rows: Tensor, history: int) -> list[Tensor]:
-    """Each filter's output for the new rows: [A, R, sensors]."""
-    index = torch.arange(rows.shape[1], device=rows.device)
-    return [matrix[index[history:] - history][:, index] @ rows for matrix in filters]
+def apply_filters(filters: Tensor, rows: Tensor, gain: Tensor) -> Tensor:
+    """The filters' outputs for the new rows, times each sensor's gain: [A, R, spans * sensors].
+
+    They are one product for each asset, since a small product costs mostly its overhead.
+    """
+    block, spans, longest = filters.shape
+    assets, length, sensors = rows.shape
+    new_rows = torch.arange(length - longest + block, device=rows.device)
+    matrix = filters[new_rows].narrow(2, 0, length).flatten(0, 1)
+    return (matrix @ rows).reshape(assets, -1, spans * sensors) * gain.repeat(spans)
 
 
 def cross_fit(

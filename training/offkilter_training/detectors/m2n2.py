@@ -91,9 +91,9 @@ class M2N2(Detector[M2N2Settings]):
 
         slope = error * (2 / (self.block_rows * len(self.sensors)))
         gradient: list[Tensor] = []
-        for given, (matrix, _) in zip(reversed(inputs), reversed(layers), strict=True):
-            gradient = [(given.mT @ slope).flatten(1), slope.sum(1), *gradient]
-            slope = (slope @ matrix.mT) * (given > 0)
+        for given, matrix in zip(reversed(inputs), reversed(layers), strict=True):
+            gradient = [(given.mT @ slope).flatten(1), *gradient]
+            slope = ((slope @ matrix.mT) * (given > 0))[..., :-1]
         stepped = weights - self.settings.adapt_rate * torch.cat(gradient, 1)
         if not self.settings.undo_bad_steps:
             return stepped
@@ -124,27 +124,28 @@ class M2N2(Detector[M2N2Settings]):
 
     def _shared_part(self, rows: Tensor) -> Tensor:
         """The output of the layers that all assets share."""
-        hidden = sliding_windows(rows, self.settings.window).flatten(2)
+        windows = sliding_windows(rows, self.settings.window)
+        hidden = windows.flatten(2).flatten(0, 1)  # with two axes, a layer is one ONNX operator
         for depth, (matrix, bias) in enumerate(self._serving_layers()[: self._shared], 1):
             hidden = nn.functional.linear(hidden, matrix.T, bias)
             hidden = hidden.relu() if depth < len(self.layers) else hidden
-        return hidden
+        return torch.unflatten(hidden, 0, windows.shape[:2])
 
-    def _own_layers(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Each asset's vector of weights, as matrices [A, in, out] and biases [A, 1, out]."""
+    def _own_layers(self, weights: Tensor) -> list[Tensor]:
+        """Each asset's vector of weights, as matrices [A, in + 1, out] that end with the bias."""
         layers, start = [], 0
         for matrix, bias in self._serving_layers()[self._shared :]:
-            middle, end = start + matrix.numel(), start + matrix.numel() + bias.numel()
-            own = weights[:, start:middle].unflatten(1, matrix.shape)
-            layers.append((own, weights[:, None, middle:end]))
+            end = start + matrix.numel() + bias.numel()
+            layers.append(weights[:, start:end].unflatten(1, (-1, len(bias))))
             start = end
         return layers
 
 
-def _activations(features: Tensor, layers: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
-    """The input of each layer, and the output of the last."""
+def _activations(features: Tensor, layers: list[Tensor]) -> list[Tensor]:
+    """The input of each layer, with a 1 for its bias, and the output of the last."""
     values = [features]
-    for depth, (matrix, bias) in enumerate(layers, 1):
-        output = values[-1] @ matrix + bias
+    for depth, matrix in enumerate(layers, 1):
+        values[-1] = torch.cat([values[-1], torch.ones_like(values[-1][..., :1])], -1)
+        output = values[-1] @ matrix
         values.append(output.relu() if depth < len(layers) else output)
     return values
