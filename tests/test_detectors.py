@@ -14,6 +14,7 @@ from offkilter.engine.graphs import Graph
 from offkilter.readings.frames import Layout, read_frame
 from offkilter_training import export, train, training
 from offkilter_training.detectors import DETECTORS
+from tests.support.cuda import beyond_cuda, on_cuda
 from tests.support.plant import add, assert_same_events, covered, outline, pump, row_of
 
 QUICK = {
@@ -149,3 +150,38 @@ def test_state_stays_finite_after_wild_values(name):
         assert np.isfinite(getattr(engine.fleet.state, field)).all(), field
     assert np.isfinite(scores[model.trained.rules.history_rows :]).all()
     assert np.median(scores[-100:]) < 1
+
+
+def test_graphs_use_only_what_cuda_implements(name):
+    for serialized in trained_pair(name)[0].trained.graphs.values():
+        assert not beyond_cuda(serialized)
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        pytest.param(lambda serialized: Graph(serialized, "cpu", bound=True), id="cpu"),
+        pytest.param(on_cuda, id="cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_padded_and_bound_calls_equal_plain_ones(name, load):
+    trained, random = trained_pair(name)[0].trained, np.random.default_rng(0)
+    history, block = trained.rules.history_rows, trained.rules.block_rows
+    for job, serialized in trained.graphs.items():
+        graph, plain = load(serialized), Graph(serialized, "cpu")
+        for assets, rows in [(1, 1), (16, 3), (37, block)]:
+            length = history + (min(rows, block) if job == "score" else block)
+            weights = np.tile(trained.normal.weights, (assets, 1))
+            given = {
+                "rows": random.standard_normal((assets, length, 5), np.float32),
+                "normal": (random.random((assets, block)) < 0.8).astype(np.float32),
+                "weights": weights * (1 + random.random(weights.shape, np.float32) / 10),
+                "memory": np.tile(trained.normal.memory, (assets, 1)),
+            }
+            found = graph(given)
+            for output, wanted in plain(given).items():
+                assert found[output].shape == wanted.shape
+                assert_close(found[output], wanted)
+                if job == "learn":  # a step is smaller than the tolerance
+                    before = given["weights"]
+                    assert_close((found[output] - before) * 100, (wanted - before) * 100)

@@ -1,10 +1,16 @@
 """ONNX Runtime sessions. The only module that imports it."""
 
+import ctypes
+import io
+import logging
 import os
+import re
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
+from offkilter.engine.binding import left_on_cpu, run_bound
 from offkilter.errors import InputError
 from offkilter.readings.columns import Array
 
@@ -12,40 +18,41 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
 
 import onnxruntime
 
+log = logging.getLogger(__name__)
+
 Device = Literal["auto", "cpu", "cuda"]
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_REINSTALL = "uninstall onnxruntime and onnxruntime-gpu, then install 'onnxruntime-gpu[cuda,cudnn]'"
 # A processor is quickest while a call's work fits its cache, and a GPU when it is kept full.
-_MOST_VALUES = {"cpu": 16_384, "cuda": 524_288}
+_MOST_VALUES = {"cpu": 16_384, "cuda": 262_144}
 _MOST_ROWS = {"cpu": 2048, "cuda": 16_384}
 
 
+class _NoCudaError(Exception):
+    """Says why, and what to do."""
+
+
 class Graph:
-    """A loaded graph, called with named arrays.
+    """A loaded graph, called with named arrays whose first axis is the asset.
 
     One call should have at most `most_rows` new rows, and `most_values` rows times sensors.
+    `bound` has the CPU called as a GPU is, so that this can be checked without one.
     """
 
-    def __init__(self, serialized: bytes, device: Device) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # its own choice ignores a container's CPU limit
-        options.enable_mem_pattern = False  # it would keep a plan for every batch shape
-        try_cuda = device != "cpu" and _CUDA in onnxruntime.get_available_providers()
-        providers = [_CUDA, _CPU] if try_cuda else [_CPU]
-        self._session = onnxruntime.InferenceSession(serialized, options, providers)
-        self._session.disable_fallback()
-        self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
-        if device == "cuda" and self.device != "cuda":
-            raise InputError(
-                "CUDA is not available to ONNX Runtime: install onnxruntime-gpu in place of "
-                "onnxruntime on a machine with a GPU, or use --device cpu"
-            )
+    def __init__(self, serialized: bytes, device: Device, *, bound: bool = False) -> None:
+        self._session, self.device = _open(serialized, device)
+        self._bound = bound or self.device == "cuda"
         self.most_values, self.most_rows = _MOST_VALUES[self.device], _MOST_ROWS[self.device]
         self.inputs = [given.name for given in self._session.get_inputs()]
         self._outputs = [made.name for made in self._session.get_outputs()]
 
     def __call__(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
-        results = self._session.run(self._outputs, {name: arrays[name] for name in self.inputs})
+        given = {name: arrays[name] for name in self.inputs}
+        if self._bound:
+            results = run_bound(self._session, self.device, given, self._outputs)
+        else:
+            results = self._session.run(self._outputs, given)
         return dict(zip(self._outputs, results, strict=True))
 
 
@@ -53,3 +60,56 @@ class Graph:
 def load_graph(serialized: bytes, device: Device) -> Graph:
     """Engines that run the same model share its session."""
     return Graph(serialized, device)
+
+
+def _open(serialized: bytes, device: Device) -> tuple[Any, Device]:
+    if device == "cuda" or (device == "auto" and _CUDA in onnxruntime.get_available_providers()):
+        try:
+            return _cuda_session(serialized), "cuda"
+        except _NoCudaError as error:
+            if device == "cuda":
+                raise InputError(f"cannot use CUDA: {error}; or use --device cpu") from error
+            log.warning("running on the CPU, since CUDA cannot be used: %s", error)
+    return _session(serialized, _CPU), "cpu"
+
+
+def _session(serialized: bytes, provider: str, **settings: object) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # its own choice ignores a container's CPU limit
+    options.enable_mem_pattern = False  # it would keep a plan for every batch shape
+    options.log_severity_level = 3  # it would warn that it works out shapes on the CPU
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    return onnxruntime.InferenceSession(
+        serialized, options, [(provider, settings)], enable_fallback=False
+    )
+
+
+def _cuda_session(serialized: bytes) -> Any:
+    _load_cuda()
+    try:
+        session = _session(serialized, _CUDA, use_tf32=0)  # TF32 keeps only three digits
+    except Exception as error:  # its errors have no other base in common
+        text = " ".join(str(error).split())
+        reason = found[0] if (found := re.search(r"CU\w+ failure [^;]*\w", text)) else text
+        raise _NoCudaError(f"{reason}: check the GPU and its driver with nvidia-smi") from error
+    if _CUDA not in session.get_providers():  # it has logged why, and taken the CPU
+        raise _NoCudaError(f"ONNX Runtime could not start it: {_REINSTALL}")
+    if operators := left_on_cpu(session):
+        log.warning("CUDA leaves these of the model's operators to the CPU: %s", operators)
+    return session
+
+
+def _load_cuda() -> None:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise _NoCudaError(f"this ONNX Runtime is built for the CPU: {_REINSTALL}")
+    _load_library("libcuda.so.1", "install NVIDIA's driver, and give any container the GPU")
+    with redirect_stdout(io.StringIO()):  # it prints its complaints among a command's results
+        onnxruntime.preload_dlls()
+    _load_library("libcudnn.so.9", _REINSTALL)  # or it would be missed only by the first call
+
+
+def _load_library(name: str, mend: str) -> None:
+    try:
+        ctypes.CDLL(name)
+    except OSError as error:
+        raise _NoCudaError(f"{name} does not load: {mend}") from error
