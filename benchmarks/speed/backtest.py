@@ -1,5 +1,6 @@
 """Rows a second through a backtest: in Python, and as a command on a CSV file."""
 
+import math
 import time
 from typing import NamedTuple
 
@@ -61,5 +62,6 @@ def backtest_rates(bench: Bench, detector: str, fleet: Fleet, seconds: float) ->
             break
         rows = min(int(rows * seconds / max(taken, seconds / 16)), most)
     scored = len(long) - len(short)
-    # The command does all that Python did, and reads a file: less time is noise in its start-up.
-    return Rates(scored / taken, scored / max(as_command(long) - as_command(short), taken))
+    spans = taken, as_command(long) - as_command(short)
+    # On a busy machine, the noise in a start-up can outweigh the work.
+    return Rates(*(scored / span if span > 0 else math.nan for span in spans))
