@@ -27,7 +27,7 @@ def latencies(first_bucket):
     }
 
 
-LAG, MODEL = ("offkilter_lag_records", "partition", "0"), ("offkilter_model_info", "version", "a")
+LAG = ("offkilter_lag_records", "partition", "0")
 HEALTHY = {
     ("up",): level(1),
     ("process_start_time_seconds",): level(1),
@@ -35,14 +35,13 @@ HEALTHY = {
     ("offkilter_late_readings_total",): rising(1),
     ("offkilter_dead_letters_total",): level(3),
     LAG: lambda minute: 5000 * (minute % 3 == 0),
-    MODEL: level(1),
     **latencies(0),
 }
 # What both workers show, what only the second shows, and the alerts that follow.
 CASES = {
     "healthy": ({}, {}, set()),
     "catching-up": ({LAG: lambda minute: 10**6 - 1000 * minute}, {}, set()),
-    "one-down": ({}, {("up",): level(0), MODEL: None}, set()),
+    "one-down": ({}, {("up",): level(0)}, set()),
     "all-down": ({("up",): level(0)}, {}, {"OffkilterDown"}),
     "crashing": ({}, {("process_start_time_seconds",): rising(1)}, {"OffkilterRestarting"}),
     "stuck": ({}, {LAG: level(5000)}, {"OffkilterBacklog"}),
@@ -55,7 +54,6 @@ CASES = {
     ),
     "garbled": ({}, {("offkilter_dead_letters_total",): rising(1)}, {"OffkilterDeadLetters"}),
     "late": ({("offkilter_late_readings_total",): rising(99)}, {}, {"OffkilterLateReadings"}),
-    "half-rolled": ({}, {MODEL: None, (*MODEL[:2], "b"): level(1)}, {"OffkilterMixedModels"}),
 }
 
 
@@ -77,9 +75,8 @@ def test_alerts(server, case):
     for instance, shown in ("first", HEALTHY | both), ("second", HEALTHY | both | second):
         for (name, *label), value in shown.items():
             labels = {"__name__": name, "job": "offkilter", "namespace": case, "instance": instance}
-            if value:
-                samples = [(now - 60 * (MINUTES - m), value(m)) for m in range(MINUTES + 1)]
-                server.write(labels | dict([label] if label else []), samples)
+            samples = [(now - 60 * (MINUTES - m), value(m)) for m in range(MINUTES + 1)]
+            server.write(labels | dict([label] if label else []), samples)
 
     def fires(rule):
         query = rule["query"].replace('namespace="plant"', f'namespace="{case}"')

@@ -149,7 +149,7 @@ def test_keda_watches_what_the_worker_reads_with_the_same_credentials():
     assert "replicas" not in objects[WORKER]["spec"]
     options = options_of(objects)
     triggers = [t["metadata"] for t in objects["ScaledObject", "offkilter"]["spec"]["triggers"]]
-    assert [trigger["topic"] for trigger in triggers] == options["input"] == ["north", "south"]
+    assert [trigger["topic"] for trigger in triggers] == [*options["input"], "pumps-rekeyed"]
     for trigger in triggers:
         assert trigger["consumerGroup"] == options["group"] == "pumps"
         assert (trigger["tls"], trigger["sasl"]) == ("enable", "oauthbearer")
@@ -165,6 +165,13 @@ def test_keda_watches_what_the_worker_reads_with_the_same_credentials():
         "password": files[options["sasl-password-file"]],
         **{name: files[options[f"tls-{name}"]] for name in ("ca", "cert", "key")},
     }
+
+
+@pytest.mark.parametrize("options", [{}, {"rekey": False}, {"rekey": True}])
+def test_keda_watches_the_rekeyed_topic_only_if_there_is_one(options):
+    scaler = render(VARIANTS["keda"] | {"options": options})["ScaledObject", "offkilter"]
+    topics = [trigger["metadata"]["topic"] for trigger in scaler["spec"]["triggers"]]
+    assert topics == ["sensor-readings"] + ["offkilter-rekeyed"] * options.get("rekey", False)
 
 
 def test_only_workers_are_selected_and_only_they_are_watched():

@@ -55,12 +55,3 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over 5% of readings come too late. Check the senders' clocks, or raise --grace-seconds.
-
-      - alert: OffkilterMixedModels
-        expr: >-
-          count by (namespace, job, version) (offkilter_model_info{job="offkilter"} == 1)
-          < scalar(count(up{job="offkilter"} == 1))
-        for: 30m
-        labels: {severity: warning}
-        annotations:
-          summary: "Only some workers have the model {{ $labels.version }}."

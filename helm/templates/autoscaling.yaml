@@ -4,6 +4,11 @@
 {{- $name := include "offkilter.name" . }}
 {{- $secrets := or $kafka.sasl.existingSecret $kafka.tls.caSecret $kafka.tls.clientSecret }}
 {{- $mechanisms := dict "" "none" "PLAIN" "plaintext" "SCRAM-SHA-256" "scram_sha256" "SCRAM-SHA-512" "scram_sha512" "OAUTHBEARER" "oauthbearer" }}
+{{- $topics := include "offkilter.inputs" . | splitList "," }}
+{{- /* Re-keying passes the input on at once, and the backlog gathers behind it. */}}
+{{- if or (gt (len $topics) 1) (eq (toString .Values.options.rekey) "true") }}
+  {{- $topics = append $topics (print $kafka.group "-rekeyed") }}
+{{- end }}
 {{- if gt (int $scaling.minReplicas) (int $scaling.maxReplicas) }}
   {{- fail "autoscaling.minReplicas must not exceed autoscaling.maxReplicas" }}
 {{- end }}
@@ -27,7 +32,7 @@ spec:
           policies:
             - {type: Pods, value: 1, periodSeconds: 300}
   triggers:
-    {{- range include "offkilter.inputs" . | splitList "," }}
+    {{- range $topics }}
     - type: kafka
       metadata:
         bootstrapServers: {{ quote $kafka.brokers }}
