@@ -55,13 +55,14 @@ def test_the_page_follows_an_incident_without_a_reload(board, page):
         expect(page).to_have_title("(2) Offkilter")
 
         board.add_event(read_event(event("pump", action="closed", at=120)))
-        board.add_status("pump", Status("muted", 0, ["flow"], frozen=True))
+        board.add_status("pump", Status("muted", 0, ["flow"], frozen=True, open=["anomaly"]))
+        board.add_status("old", Status("scoring", 0, open=["shift"]))  # its events have expired
         board.add_event(read_event(audit("p*", "model.rolled_back")))
         expect(page.locator("#actions")).to_contain_text("p* model rolled back by operator")
         expect(page.locator("#closed article")).to_contain_text("20 s, until 1970-01-01 00:02:00")
         expect(page.locator("#open h3")).to_have_text(["fan data: silent"])
         expect(page.locator("#fleet a")).to_have_text(
-            ["fan bad data", "pump muted, frozen lacks flow"]
+            ["old shift", "fan bad data", "pump muted, frozen lacks flow"]
         )
         expect(page.get_by_role("searchbox")).to_have_value("half typed")
         expect(page.get_by_role("alert")).to_be_hidden()

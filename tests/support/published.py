@@ -5,18 +5,20 @@ import json
 from offkilter.readings.columns import spell_time
 from tests.support.backtests import SECOND, opening
 
+ENVELOPE = {"specversion": "1.0", "id": "1", "source": "/offkilter"}
+
 
 def event(asset, second=100, action="opened", at=None, sensor="flow", kind="anomaly", **data):
     """Of the incident `f"{asset} {kind} {second}"`."""
     made = opening(second, asset, kind, sensor)
     made["data"] |= {"model": {"detector": "auto", "version": "v1"}, **data}
-    made |= {"specversion": "1.0", "id": "1", "source": "/offkilter"}
+    made |= ENVELOPE
     made |= {"type": f"offkilter.incident.{action}", "time": spell_time((at or second) * SECOND)}
     return json.dumps(made).encode()
 
 
 def audit(subject, type="asset.muted", second=100, by="operator", detail="for a rebuild"):
-    made = {"id": f"{subject} {second}", "type": f"offkilter.{type}", "subject": subject}
+    made = ENVELOPE | {"id": f"{subject} {second}", "type": f"offkilter.{type}", "subject": subject}
     data = {"command": "c1", "by": by, "detail": detail}
     return json.dumps(made | {"time": spell_time(second * SECOND), "data": data}).encode()
 

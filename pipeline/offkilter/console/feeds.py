@@ -13,7 +13,7 @@ from offkilter.console.board import Board
 from offkilter.console.records import read_event, read_trace
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
-from offkilter.kafka.follow import follow
+from offkilter.kafka.follow import catch_up, follow
 from offkilter.worker.census import follow_statuses
 from offkilter.worker.settings import WorkerSettings
 
@@ -105,19 +105,12 @@ class _Feeds:
             self.ended.wait(_CHECK_SECONDS)
 
     def _read_events(self, stopped: Stopped) -> None:
-        began, behind_until = time.time(), 0.0
-
-        def waiting() -> bool:
-            behind = time.monotonic() < behind_until and not stopped()
-            self.board.notify("backlog", "Catching up with earlier events." if behind else "")
-            return stopped()
-
-        messages = follow(self.cluster, self.settings.output, waiting)
         self.board.forget_events()
-        for message in messages:
-            if message.timestamp()[1] < 1000 * began:
-                behind_until = time.monotonic() + 0.5
-            if event := read_event(message.value() or b""):
+        self.board.notify("backlog", "Catching up with earlier events.")
+        for message in catch_up(self.cluster, self.settings.output, stopped):
+            if message is None:
+                self.board.notify("backlog", "")
+            elif event := read_event(message.value() or b""):
                 self.board.add_event(event)
 
     def _read_traces(self, stopped: Stopped) -> None:
@@ -126,9 +119,8 @@ class _Feeds:
                 self.board.add_rows(*trace)
 
     def _read_statuses(self, stopped: Stopped) -> None:
-        statuses = follow_statuses(self.cluster, self.settings.group, stopped)
         self.board.forget_statuses()
-        for asset, status in statuses:
+        for asset, status in follow_statuses(self.cluster, self.settings.group, stopped):
             self.board.add_status(asset, status)
 
     def _warn(self, about: str, notice: str) -> None:

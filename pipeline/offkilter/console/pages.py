@@ -12,7 +12,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 
 from offkilter.console.board import Board, Snapshot
 from offkilter.console.figures import all_plots, leading_plots
-from offkilter.engine.events import Kind
+from offkilter.engine.events import KINDS
 from offkilter.engine.status import Activity, Status
 from offkilter.report.markup import TEMPLATES as REPORT_TEMPLATES
 
@@ -23,8 +23,7 @@ TEMPLATES = REPORT_TEMPLATES.overlay(
 )
 
 # What an asset can be, worst first: the kinds of its open incidents, and what it is doing.
-_KINDS = get_args(Kind)
-_CONDITIONS = [*_KINDS, *reversed(get_args(Activity))]
+_CONDITIONS = [*KINDS, *reversed(get_args(Activity))]
 _RANK = {condition: rank for rank, condition in enumerate(_CONDITIONS)}
 
 
@@ -88,7 +87,7 @@ def overview(board: Board, view: View) -> str:
         first=View(view.search, view.asset),
         notices=board.notices(),
         assets=len(fleet),
-        counts={c: counts[c] for c in _CONDITIONS if counts[c] or c in (*_KINDS, view.show)},
+        counts={c: counts[c] for c in _CONDITIONS if counts[c] or c in (*KINDS, view.show)},
         fleet=_page(chosen, lambda asset: asset[:2], view.fleet, ASSETS_A_PAGE),
         opened=opened,
         closed=closed,
@@ -112,10 +111,12 @@ def _fleet(now: Snapshot) -> list[_Asset]:
     conditions: dict[str, list[str]] = defaultdict(list)
     for report in now.open:
         conditions[report.incident.asset].append(report.incident.kind)
+    ended = {(report.incident.asset, report.incident.kind) for report in now.closed}
+    for name, _ in ended:
+        conditions.setdefault(name, [])
     for name, status in now.statuses.items():
-        conditions[name].append(status.activity)
-    for report in now.closed:
-        conditions.setdefault(report.incident.asset, [])
+        # A status lags behind events, but knows of incidents that are older than the topic.
+        conditions[name] += [*(k for k in status.open if (name, k) not in ended), status.activity]
     fleet = []
     for name, found in conditions.items():
         found = sorted(set(found), key=_RANK.__getitem__) if len(found) > 1 else found

@@ -1,7 +1,7 @@
 """What the console takes from events and traces."""
 
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,6 +10,7 @@ from offkilter.console.rows import Rows
 from offkilter.engine.events import Event
 from offkilter.model.incidents import Incident, incidents_of
 from offkilter.readings.columns import EARLIEST, EPOCH, LATEST, MICROSECOND
+from offkilter.worker.commands import Audit
 from offkilter.worker.traces import Trace
 
 
@@ -32,19 +33,6 @@ class Action(NamedTuple):
     subject: str  # an asset or a pattern
     by: str
     detail: str
-
-
-class _Note(msgspec.Struct):
-    by: str = ""
-    detail: str = ""
-
-
-class _AuditEvent(msgspec.Struct):
-    id: str
-    type: Annotated[str, msgspec.Meta(pattern=r"^offkilter\.(asset|model)\.")]
-    subject: str
-    time: Annotated[datetime, msgspec.Meta(tz=True)]
-    data: _Note
 
 
 def read_event(value: bytes) -> Report | Action | None:
@@ -82,12 +70,12 @@ def _report(event: dict[str, Any]) -> Report:
     (incident,) = incidents_of([event])
     _check_times(incident.started, incident.opened)
     model = f"{data.model.detector} {data.model.version}"
-    return Report(data.incident, incident, incident.opened, event["data"].get("cause"), model)
+    return Report(data.incident, incident, incident.opened, data.cause, model)
 
 
 def _action(event: dict[str, Any]) -> Action:
-    audit = msgspec.convert(event, _AuditEvent)
-    time = (audit.time - EPOCH) // MICROSECOND
+    audit = msgspec.convert(event, Audit)
+    time = (datetime.fromisoformat(audit.time) - EPOCH) // MICROSECOND
     _check_times(time)
     _, thing, deed = audit.type.replace("_", " ").split(".")
     what = deed if thing == "asset" else f"{thing} {deed}"
