@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from offkilter.engine.engine import Engine
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import ReadingDecoder
+from offkilter.readings.samples import Samples
 from offkilter_training import train
 from tests.support.plant import add, assert_same_events, outline, pump, row_of
 
@@ -24,16 +25,17 @@ def troubled(seed=1, asset="pump-1"):
 def in_batches(model, frame, edges, restart=False):
     """The scores and events of `pump-1`, from batches that end at the given rows."""
     readings = read_frame(frame, Layout(), model.trained.sensors)
-    engine, scores, events = Engine(model.trained), [], []
+    engine, scores, events = Engine(model.trained), np.full(len(frame), np.nan), []
     for rows in np.split(np.arange(len(frame)), edges):
-        outcome = engine.step(readings.take(rows))
-        scores.append(outcome.score)
+        batch = readings.take(rows)
+        outcome = engine.step(Samples.of(batch), rows)
+        scores[outcome.aligned.rows.origin] = outcome.score
         events += [e for e in msgspec.to_builtins(outcome.events) if e["subject"] == "pump-1"]
         if restart:
             states = dict(zip(readings.assets, engine.fleet.dump(readings.assets), strict=True))
             engine = Engine(model.trained)
             engine.fleet.load(states)
-    return np.concatenate(scores)[frame["asset"] == "pump-1"], events
+    return scores[frame["asset"] == "pump-1"], events
 
 
 def assert_as_backtest(model, scores, events):

@@ -8,13 +8,14 @@ import pytest
 
 from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Graph
+from offkilter.engine.status import Status
 from offkilter.errors import InputError
 from offkilter.model.backtest import run_backtest
 from offkilter.readings.messages import encode_readings
-from offkilter.worker import partition, stored
-from offkilter.worker.partition import IDLE_CHECKPOINTS
+from offkilter.worker import assets, partition, stored
+from offkilter.worker.assets import IDLE_CHECKPOINTS
 from tests.support.feed import PUMPS, fleet_rows, rows_learned
-from tests.support.plant import assert_same_events
+from tests.support.plant import assert_same_events, outline
 from tests.support.rig import Rig, stumble_to_the_end
 
 ROWS = 520  # at the end, some pumps are in a fault and others are not
@@ -44,8 +45,8 @@ def in_incident(events):
 @pytest.mark.parametrize("seed", range(8))
 def test_crashes_at_any_point_change_nothing(trained, seed, monkeypatch):
     # Checkpoints span several commits, entries span pieces, and assets are evicted all the time.
-    monkeypatch.setattr(partition, "CHECKPOINT_BYTES", 3 * Engine(trained).fleet.bytes_per_asset)
-    monkeypatch.setattr(partition, "IDLE_CHECKPOINTS", 0)
+    monkeypatch.setattr(partition, "CHECKPOINT_BYTES", 3 * Engine(trained).fleet.layout.itemsize)
+    monkeypatch.setattr(assets, "IDLE_CHECKPOINTS", 0)
     monkeypatch.setattr(stored, "PIECE_BYTES", 300)
     rng, readings = random.Random(seed), fleet_rows(0, 700)
     records = list(encode_readings(readings))
@@ -60,7 +61,7 @@ def test_crashes_at_any_point_change_nothing(trained, seed, monkeypatch):
     assert min(stumble_to_the_end(rig, rng)) > 0
     assert_same_events(rig.events(), run_backtest(trained, readings).events)
     assert rows_learned(trained, [rig.stored()], PUMPS) == [700] * len(PUMPS)
-    assert [offset for offset, _ in rig.dead_letters()] == bad
+    assert sorted(offset for offset, _ in rig.dead_letters()) == bad
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -104,48 +105,42 @@ def test_alert_does_not_wait_for_a_checkpoint(trained, monkeypatch):
     assert_same_events(rig.events(), run_backtest(trained, fleet_rows(0, 190)).events)
 
 
-def test_idle_assets_leave_memory_unless_in_an_incident_and_return_unchanged(rig, trained):
+def test_silent_assets_leave_memory_unless_in_trouble_and_return_unchanged(rig, trained):
     troubled = set(in_incident(rig.events()).values())
     assert 0 < len(troubled) < len(PUMPS)
-    for _ in range(IDLE_CHECKPOINTS):
+    for _ in range(IDLE_CHECKPOINTS + 2):
         rig.checkpoint()
-    assert len(rig.engine.fleet) == len(PUMPS)
-    rig.checkpoint()
-    assert len(rig.engine.fleet) == len(troubled)
-    assert not rig.engine.fleet.strangers(list(troubled))
+    assert len(rig.partition.assets.held) == len(PUMPS)  # their silence is still to be reported
+    rig.wait(301)
+    for _ in range(IDLE_CHECKPOINTS + 2):
+        rig.checkpoint()
+    assert set(rig.partition.assets.held) == troubled
 
     rig.most_assets = 0  # an asset that has been admitted is never refused
     rig.send(fleet_rows(ROWS, 2 * ROWS))
     rig.finish()
-    assert_same_events(rig.events(), run_backtest(trained, fleet_rows(0, 2 * ROWS)).events)
+    faults = [event for event in rig.events() if event["data"]["kind"] != "data"]
+    assert_same_events(faults, run_backtest(trained, fleet_rows(0, 2 * ROWS)).events)
+    assert len(rig.events()) - len(faults) == 2 * len(PUMPS)
     assert rows_learned(trained, [rig.stored()], PUMPS) == [2 * ROWS] * len(PUMPS)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_new_model_closes_the_old_incidents_once_and_starts_afresh(rig, trained, seed, caplog):
-    before, newer = rig.events(), dataclasses.replace(trained, version="newer")
+def test_restart_with_another_model_carries_assets_and_incidents_over(rig, trained, seed):
+    before = rig.events()
+    rules = trained.rules._replace(block_rows=16)  # so that its state is laid out otherwise
+    newer = dataclasses.replace(trained, version="newer", rules=rules)
     rig.restart(newer)
     rig.send(fleet_rows(ROWS, 2 * ROWS))
     stumble_to_the_end(rig, random.Random(seed))
 
     after = rig.events()[len(before) :]
-    closings = [event for event in after if event["data"]["model"]["version"] != "newer"]
-    assert sorted(e["data"]["incident"] for e in closings) == sorted(in_incident(before))
-    assert closings
-    assert not in_incident(before + closings)
-    assert len({event["id"] for event in rig.events()}) == len(rig.events())
-    wanted = run_backtest(newer, fleet_rows(ROWS, 2 * ROWS)).events
-    assert_same_events([event for event in after if event not in closings], wanted)
-    assert "start afresh" in caplog.text
-
-
-def test_state_of_another_layout_is_not_read_though_the_model_is_the_same(rig, trained):
-    rules = trained.rules._replace(history_rows=trained.rules.history_rows + 1)
-    relaid = dataclasses.replace(trained, rules=rules)
-    rig.restart(relaid)
-    rig.send(fleet_rows(ROWS, ROWS + 1))
-    rig.finish()
-    assert rows_learned(relaid, [rig.stored()], PUMPS) == [1] * len(PUMPS)
+    assert {event["data"]["model"]["version"] for event in after} == {"newer"}
+    assert in_incident(before)
+    assert not in_incident(before).keys() & in_incident(before + after).keys()
+    wanted = run_backtest(trained, fleet_rows(0, 2 * ROWS)).events
+    assert sorted(outline(rig.events())) == sorted(outline(wanted))
+    assert rows_learned(newer, [rig.stored()], PUMPS) == [2 * ROWS] * len(PUMPS)
 
 
 @pytest.mark.parametrize("key", ["0/0/progress", "0/0/asset/pump-1"])
@@ -172,5 +167,7 @@ def test_state_that_does_not_fit_is_refused(rig, key, spoil, message):
 def test_entry_that_shrinks_leaves_no_piece_behind():
     table = {}
     for size in (3 * stored.PIECE_BYTES, 10):
-        stored.Stored(table, 0).set_asset("a", stored.StoredAsset("model", 0, [], bytes(size)))
+        stored.Stored(table, 0).set_asset(
+            "a", stored.StoredAsset("model", 0, Status("scoring", 0), True, bytes(size))
+        )
     assert list(table) == ["0/0/asset/a"]

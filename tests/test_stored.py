@@ -17,7 +17,7 @@ from offkilter.model.folder import versioned, write_folder
 from offkilter.readings.columns import Readings
 from tests.fixtures import CHANGELOG, MODEL, PUBLISHED_ROWS
 from tests.support.feed import PUMPS, SENSORS, fleet_rows, rows_learned
-from tests.support.plant import START_MS, assert_same_events
+from tests.support.plant import START_MS, assert_same_events, row_of
 from tests.support.rig import Rig, stumble_to_the_end
 from tests.support.waiting import wait_until
 
@@ -37,16 +37,14 @@ def two_pumps(start, end):
 def test_stored_model_and_changelog_carry_on():
     trained = offkilter.load(MODEL).trained
     rig = Rig(trained, msgspec.msgpack.decode(CHANGELOG.read_bytes()))
-    left_open = [event for name in PUMPS for event in rig.stored().asset(name).open_incidents]
-    assert left_open
+    assert any(rig.stored().asset(name).status.open for name in PUMPS)
     assert 0 < rig.partition.position < rig.partition.progress.published
 
     rig.send(fleet_rows(0, 2 * PUBLISHED_ROWS))
     rig.finish()
     assert rows_learned(trained, [rig.stored()], PUMPS) == [2 * PUBLISHED_ROWS] * len(PUMPS)
-    closed = {e["data"]["incident"] for e in rig.events() if e["type"].endswith("closed")}
-    assert {event.data.incident for event in left_open} <= closed
-    assert not {event.id for event in left_open} & {event["id"] for event in rig.events()}
+    wanted = run_backtest(trained, fleet_rows(0, 2 * PUBLISHED_ROWS)).events
+    assert_same_events(rig.events(), [e for e in wanted if row_of(e) >= PUBLISHED_ROWS])
 
 
 def test_state_over_a_megabyte_outlives_crashes(bulky):
@@ -115,7 +113,7 @@ def test_retired_assets_are_evicted_and_make_room(site):
         return sum(map(int, re.findall(r"evicted (\d+)", site.log.read_text())))
 
     one_reading_each([f"old-{number}" for number in range(1000)])
-    site.start_worker("--max-assets", 1000, "--checkpoint-seconds", 0.1)
+    site.start_worker("--max-assets", 1000, "--checkpoint-seconds", 0.1, "--grace-seconds", 1)
     site.wait_until_scored()
     wait_until(lambda: evicted() == 1000, "eviction")
 

@@ -58,7 +58,7 @@ def freeze_in_mid_incident(site, rng, *workers):
         progress = filter(None, (partition.progress() for partition in stored))
         assets = filter(None, (partition.asset(name) for partition in stored for name in PUMPS))
         unstored = any(each.replay_from < each.published for each in progress)
-        if unstored and any(asset.open_incidents for asset in assets):
+        if unstored and any(asset.status.open for asset in assets):
             return True
         thaw(*workers)
         return False

@@ -1,7 +1,12 @@
 """Small simulated data, and ways to look at the events that it gives."""
 
+import json
+
 import numpy as np
 import polars as pl
+
+from offkilter.readings.frames import Layout, read_frame
+from offkilter.readings.messages import encode_readings
 
 START_MS = 1_767_225_600_000  # 2026-01-01
 
@@ -69,3 +74,33 @@ def covered(events, rows):
         if kind != "data":
             change[row_of(event)] += {"opened": 1, "updated": 0, "closed": -1}[action]
     return change.cumsum() > 0
+
+
+def story(events):
+    """Each event as (kind, action, leading sensor), with a `data` incident's cause for its kind."""
+    told = []
+    for event, (_, kind, action, sensor) in zip(events, outline(events), strict=True):
+        kind = event["data"].get("cause", kind)
+        told.append((kind, action) if kind == "silent" else (kind, action, sensor))
+    return told
+
+
+def later(frame, seconds):
+    """The frame with its times moved by a number of seconds, or by one for each row."""
+    shift = np.broadcast_to(np.rint(np.multiply(seconds, 1000)).astype(int), len(frame))
+    return frame.with_columns(pl.col("time") + pl.Series(shift).cast(pl.Duration("ms")))
+
+
+def records(frame):
+    """The key and value of each row's reading."""
+    return list(encode_readings(read_frame(frame, Layout())))
+
+
+def one_tag_messages(frame):
+    """As `records`, with one for each value."""
+    return [
+        (key, json.dumps({**reading, "values": {sensor: value}}).encode())
+        for key, reading in ((key, json.loads(message)) for key, message in records(frame))
+        for sensor, value in reading["values"].items()
+        if value is not None
+    ]

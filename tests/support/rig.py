@@ -1,49 +1,88 @@
 """One partition with no broker: lists stand for its topics, and a dict for its changelog."""
 
+import dataclasses
 import json
+import uuid
 from typing import NamedTuple
 
-from offkilter.engine.engine import Engine
+import msgspec
+
+from offkilter.errors import InputError
 from offkilter.readings.messages import encode_readings
+from offkilter.shapes.decoders import decoder
+from offkilter.worker.commands import HEADER, Command
+from offkilter.worker.models import Models, Route
 from offkilter.worker.partition import Partition
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.stored import Stored
 
 SETTINGS = WorkerSettings()
+NOW = 1_800_000_000_000_000  # when commands are given
 
 
 class Consumed(NamedTuple):
     offset: int
     key: bytes | None
     value: bytes | None
+    headers: tuple = ()
+    timestamp: int = 0
 
 
 class Rig:
-    def __init__(self, trained, changelog=(), most_assets=1000):
+    def __init__(self, trained, changelog=(), most_assets=1000, **settings):
+        """`trained` is a model or a list of routes. `settings` are the worker's, as `shape`."""
         self.input, self.output, self.changelog = [], [], dict(changelog)
-        self.most_assets = most_assets
+        self.most_assets, self.seconds = most_assets, 0
+        self.settings = dataclasses.replace(
+            SETTINGS, rekey=False if "shape" in settings else None, **settings
+        )
+        self._published = {}
         self.restart(trained)
 
     def restart(self, trained=None):
         """Lose all that is not committed."""
-        self.engine = Engine(trained or self.engine.trained)
+        if trained:
+            self._routes = trained if isinstance(trained, list) else [Route("*", trained)]
+        models = Models(self._routes, self.settings, self._fetch)
         self._table = dict(self.changelog)
         self.partition = Partition(
             0,
-            SETTINGS,
-            self.engine,
+            self.settings,
+            models,
             Stored(self._table, 0),
+            decode=decoder(self.settings.shape, models.sensors),
             first_offset=0,
-            needs_keys=True,
-            room=lambda: self.most_assets - self.partition.assets_held,
+            check_keys=self.settings.rekey is None,
+            room=lambda: self.most_assets - len(self.partition.assets.held),
+            now=lambda: self.seconds,
         )
+
+    def command(self, action, subject, model=None, group=SETTINGS.group, **details):
+        if model:
+            self._published[model.version], details["version"] = model, model.version
+        value = msgspec.json.encode(
+            Command(uuid.uuid4().hex, action, subject, "test", NOW, **details)
+        )
+        self.send_records([(subject.encode(), value, ((HEADER, group.encode()),))])
+
+    def wait(self, seconds):
+        """Let time pass, having heard everything."""
+        self.process()
+        self.seconds += seconds
+        self.partition.heard_all_by(self.seconds)
+
+    def _fetch(self, version):
+        if version not in self._published:
+            raise InputError("the model is missing")
+        return self._published[version]
 
     def send(self, readings):
         self.send_records(encode_readings(readings))
 
     def send_records(self, pairs):
-        for key, value in pairs:
-            self.input.append(Consumed(len(self.input), key, value))
+        """Each is a key and a value, and perhaps headers and a timestamp."""
+        for record in pairs:
+            self.input.append(Consumed(len(self.input), *record))
 
     def process(self, count=None):
         start = self.partition.position
@@ -68,7 +107,13 @@ class Rig:
         return Stored(self.changelog, 0)
 
     def events(self):
-        return [json.loads(r.value) for r in self.output if r.topic == SETTINGS.output]
+        return [e for e in self.published(SETTINGS.output) if ".incident." in e["type"]]
+
+    def audits(self):
+        return [e["type"] for e in self.published(SETTINGS.output) if ".incident." not in e["type"]]
+
+    def published(self, topic):
+        return [json.loads(record.value) for record in self.output if record.topic == topic]
 
     def dead_letters(self):
         """The reason for each, after its offset."""

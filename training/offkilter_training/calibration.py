@@ -8,10 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from offkilter.engine.alarms import RELEASE
+from offkilter.engine.timing import SECOND, Timing
 from offkilter.engine.trained import Rules, Trained
 from offkilter.model.backtest import run_backtest
 from offkilter.readings.columns import Array
 from offkilter_training.detector import Detector
+from offkilter_training.gridding import ALWAYS
 from offkilter_training.history import Split
 
 _WEEK = 7 * 24 * 3600e6
@@ -31,7 +33,7 @@ def calibrate(trained: Trained, split: Split, detector: Detector[Any]) -> Rules:
     else:
         scores = sliding_window_view(detector.unseen_scores, trained.rules.open_rows).min(axis=1)
     tenth, hundredth = np.quantile(scores, [0.9, 0.99]).tolist()
-    chance = detector.settings.false_incidents_per_week * _row_interval(split) / _WEEK
+    chance = detector.settings.false_incidents_per_week * (trained.timing.step or SECOND) / _WEEK
     threshold: float = tenth + (hundredth - tenth) * math.log10(max(0.1 / chance, 1))
     doubt = 1 + _DOUBT / math.sqrt(len(scores))
     threshold = detector.threshold or max(threshold * doubt, detector.least_threshold)
@@ -54,14 +56,12 @@ def _sustained_scores(trained: Trained, split: Split) -> Array:
     silent = dataclasses.replace(
         trained,
         rules=rules._replace(threshold=_NEVER),
-        normal=trained.normal._replace(step_limit=np.full_like(trained.normal.noise, _NEVER)),
+        timing=Timing(),  # the rows are on the grid already
+        normal=trained.normal._replace(
+            step_limit=np.full_like(trained.normal.noise, _NEVER),
+            stuck_rows=np.full_like(trained.normal.stuck_rows, ALWAYS),
+        ),
     )
     scores = np.full(len(needed), np.nan)
     scores[needed] = run_backtest(silent, readings).scores["score"].to_numpy() * _NEVER
     return np.asarray(scores[ends[:, None] - np.arange(rules.open_rows)].min(axis=1))
-
-
-def _row_interval(split: Split) -> float:
-    """The usual time between an asset's rows, in microseconds."""
-    steps = np.concatenate([np.diff(split.readings.time[span]) for span in split.spans])
-    return float(np.median(steps) or steps.mean() or 1e6)

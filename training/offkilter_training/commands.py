@@ -1,6 +1,5 @@
 """The commands that need torch. They import it only when they run."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
@@ -25,24 +24,24 @@ Settings = Annotated[
 def train(
     data: Data,
     layout: Layout,
-    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    out: Annotated[str, Option(metavar="MODEL", help="The model folder to write, or its URI.")],
     detector: Annotated[str, Option(metavar="NAME", help=f"One of {_NAMES}.")] = "auto",
     seed: Seed = 0,
     settings: Settings = None,
 ) -> None:
     """Fit a detector on history and write a model folder."""
     require_train_extra()
-    from offkilter.model.folder import check_destination, write_folder
+    from offkilter.model.location import check_location, save_model
     from offkilter.readings.files import read_files
 
-    check_destination(out)
+    check_location(out)
     chosen = dict(map(_parse_setting, settings or ()))
     readings = read_files(data, layout)
 
     from offkilter_training.training import train_detector
 
     trained = train_detector(readings, detector, seed, chosen)
-    write_folder(trained, out)
+    save_model(trained, out)
     print(
         f"{out}: {detector} {trained.version}, from {trained.training['normal_rows']} rows of "
         f"{len(trained.assets)} asset(s), with the sensors {', '.join(trained.sensors)}"

@@ -11,9 +11,10 @@ import numpy as np
 from offkilter.engine.engine import Engine
 from offkilter.engine.trained import Trained
 from offkilter.errors import InputError
-from offkilter.model.backtest import run_backtest
+from offkilter.model.backtest import for_readings, run_backtest
 from offkilter.model.grading import Grade, grade, rows_by_asset
 from offkilter.readings.columns import Array, Readings
+from offkilter.readings.samples import Samples
 from offkilter_training.detectors import detector_type
 from offkilter_training.faults import inject_faults
 from offkilter_training.training import train_detector
@@ -50,7 +51,7 @@ class Refusal(NamedTuple):
 
 def plan_trial(readings: Readings, train_share: float, seed: int) -> Trial:
     """Faults are injected if none is labelled in the later part."""
-    readings = readings.take(np.lexsort((readings.time, readings.asset)))
+    readings = readings.by_asset()
     later = np.zeros(len(readings), bool)
     ends = [rows[round(train_share * len(rows)) :] for rows in rows_by_asset(readings).values()]
     for rows in ends:
@@ -123,9 +124,9 @@ def _grade_later(trained: Trained, readings: Readings, later: Array) -> Grade:
 def _cost(trained: Trained, readings: Readings) -> float:
     """Processor time per reading in microseconds, once the engine is loaded and warm."""
     sample = readings.take(slice(_TIMED_ROWS))
-    span = int(np.ptp(sample.time)) + 1
-    engine = Engine(trained)
-    engine.step(sample)
+    span = int(np.ptp(sample.time)) + (trained.timing.step or 1)
+    engine = Engine(for_readings(trained, readings))
+    engine.step(Samples.of(sample))
     started = time.process_time()
-    engine.step(replace(sample, time=sample.time + span))
+    engine.step(Samples.of(replace(sample, time=sample.time + span)))
     return (time.process_time() - started) * 1e6 / len(sample)

@@ -30,6 +30,21 @@ class Settings(BaseModel):
         500, gt=1, description="The level follows harmless drift over about this many rows"
     )
     detrend: bool = Field(True, description="Follow each asset's level")
+    interval_seconds: float | None = Field(
+        None, gt=0, le=1e8, description="From row to row; by default, as the busiest sensor reports"
+    )
+    hold_seconds: float | None = Field(
+        None, ge=0, description="How long a value stands; by default, measured for each sensor"
+    )
+    silence_seconds: float | None = Field(
+        None, gt=0, le=1e9, description="With no reading for this long, an asset is silent"
+    )
+    off_when: str | None = Field(
+        None, description="While this holds, such as `rpm < 50`, nothing is scored or learned"
+    )
+    restart_rows: int = Field(
+        60, ge=0, le=10**9, description="Rows left out after an asset was off or muted"
+    )
 
 
 class Verdict(NamedTuple):

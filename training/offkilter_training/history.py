@@ -25,7 +25,7 @@ class Split:
 
     @classmethod
     def of(cls, readings: Readings) -> "Split":
-        readings = readings.take(np.lexsort((readings.time, readings.asset)))
+        readings = readings.by_asset()
         edges = np.searchsorted(readings.asset, np.arange(len(readings.assets) + 1))
         spans = [slice(start, end) for start, end in pairwise(edges)]
         normal = np.isfinite(readings.values).sum(axis=1) > 0

@@ -12,6 +12,7 @@ from offkilter.engine.trained import Normal
 from offkilter.engine.windows import WILD
 from offkilter.errors import InputError
 from offkilter.readings.columns import Array
+from offkilter_training.gridding import Gridded
 from offkilter_training.history import Split
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def scale_and_detrend(split: Split, trend_rate: float) -> Scaled:
 
 
 def measure_normal(
-    split: Split, scaled: Scaled, warm_up: int, weights: Array, memory: Array
+    split: Split, scaled: Scaled, gridded: Gridded, warm_up: int, weights: Array, memory: Array
 ) -> Normal:
     rows, drift = scaled.rows[split.normal], scaled.drift[split.normal]
     noise = np.where(scaled.constant, 1, np.maximum(rows.std(axis=0), LEAST_NOISE))
@@ -79,7 +80,8 @@ def measure_normal(
     return Normal(
         centre=scaled.centre,
         scale=scaled.scale,
-        usual_gap=_usual_gaps(split.readings.values),
+        hold_rows=gridded.hold_rows,
+        stuck_rows=gridded.stuck_rows,
         **{name: np.array(array, np.float32, order="C") for name, array in scaled_arrays.items()},
     )
 
@@ -170,8 +172,3 @@ def _start_rule(homes: Array, rows: Array, drift: Array, warm_up: int) -> tuple[
     between = homes.var(axis=0, ddof=1) if len(homes) > 1 else np.zeros_like(wander)
     gain = np.stack([wander / (wander + chance), between / (between + wander + chance)])
     return gain, np.stack([1.5 * np.abs(drift).max(axis=0), 4 * np.sqrt(between)])
-
-
-def _usual_gaps(values: Array) -> Array:
-    gaps = [np.diff(np.flatnonzero(np.isfinite(column)), prepend=-1) for column in values.T]
-    return np.array([np.median(gap) for gap in gaps], np.int64)

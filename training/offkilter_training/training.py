@@ -15,6 +15,7 @@ from offkilter_training.calibration import calibrate
 from offkilter_training.detector import Detector
 from offkilter_training.detectors import detector_type
 from offkilter_training.export import export_graphs
+from offkilter_training.gridding import on_grid
 from offkilter_training.history import History, Split
 from offkilter_training.normal import measure_normal, scale_and_detrend
 
@@ -29,7 +30,8 @@ def train_detector(
         torch.manual_seed(seed)
         detector = build_detector(name, readings.sensors, settings or {})
         chosen = detector.settings
-        split = Split.of(readings)
+        gridded = on_grid(readings, chosen)
+        split = Split.of(gridded.readings)
         for held_out in (False, True):  # refuse too little data before any work
             split.window_ends(detector.history_rows + chosen.shortest_fault_rows, held_out=held_out)
 
@@ -58,8 +60,9 @@ def train_detector(
             trend_takes_faults=detector.trend_takes_faults,
             weight_bound=float(detector.weight_bound),
         ),
+        timing=gridded.timing,
         normal=measure_normal(
-            split, scaled, detector.history_rows, weights.numpy(), memory.numpy()
+            split, scaled, gridded, detector.history_rows, weights.numpy(), memory.numpy()
         ),
         graphs=graphs,
         training={

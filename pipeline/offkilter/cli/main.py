@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 import typer
 from confluent_kafka import KafkaException
 
+from offkilter.cli import asset, model
 from offkilter.cli.backtest import backtest
 from offkilter.cli.config import accept_config
 from offkilter.cli.console import console
@@ -30,6 +31,14 @@ def build_app() -> typer.Typer:
     training = [entry.load() for entry in entry_points(group="offkilter.commands")]
     for command in (demo, inspect, *training, backtest, run, replay, watch, console):
         app.command()(command)
+    for name, description, commands in (
+        ("asset", "See and steer what running workers do with an asset.", asset.COMMANDS),
+        ("model", "See and change the models of running workers.", model.COMMANDS),
+    ):
+        group = typer.Typer(help=description, no_args_is_help=True, rich_markup_mode=None)
+        for command in commands:
+            group.command()(command)
+        app.add_typer(group, name=name)
     return app
 
 

@@ -21,14 +21,27 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]
 def event_line(event: dict[str, Any]) -> str:
     """An event, for people."""
     data, action = event["data"], event["type"].rpartition(".")[2]
+    start = f"{event['time']}  {event['subject']}"
+    if not event["type"].startswith("offkilter.incident."):
+        return printable(f"{start}  {action.replace('_', ' ')} by {data['by']}: {data['detail']}")
+    cause = data.get("cause")
+    if cause == "silent":
+        return printable(f"{start}  data {action}  silent since {data['started']}")
     sensors = ", ".join(
-        f"{sensor['name']} {'missing' if sensor['actual'] is None else sensor['actual']} "
-        f"(expected {sensor['expected']})"
+        f"{sensor['name']} {cause or _spell(sensor['actual'])} (expected {sensor['expected']})"
         for sensor in data["sensors"][:3]
     )
-    line = (
-        f"{event['time']}  {event['subject']}  {data['kind']} {action}  "
-        f"score {data['score']:g}  {sensors}"
+    return printable(f"{start}  {data['kind']} {action}  score {data['score']:g}  {sensors}")
+
+
+def _spell(value: float | None) -> str:
+    return "missing" if value is None else str(value)
+
+
+def printable(line: str) -> str:
+    """Names come from producers, who must not be able to send escape codes to a terminal."""
+    return (
+        line
+        if line.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
     )
-    # Names come from producers, who must not be able to send escape codes to a terminal.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)

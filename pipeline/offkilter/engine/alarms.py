@@ -21,7 +21,7 @@ def judge(state: State, rules: Rules, batch: Batch, turn: Turn, leaps: Array) ->
     for asset, slot in enumerate(turn.slots):
         counters, incident = state.counters[slot], state.incidents[slot, ANOMALY]
         for step in range(turn.length[asset]):
-            row = turn.order[turn.first[asset] + step]
+            row = turn.first[asset] + step
             later = turn.length[asset] - step
             in_block = counters.filled - later - rules.history_rows
             state.normal[slot, in_block] = 0
@@ -44,17 +44,22 @@ def judge(state: State, rules: Rules, batch: Batch, turn: Turn, leaps: Array) ->
                     batch.anomaly[row] = True
                     if _has_new_leader(state, slot):
                         action = UPDATED if incident.open else OPENED
-                        changes.append(report(state, slot, ANOMALY, action, row))
+                        changes.append(report(state, slot, ANOMALY, action, row, batch.time[row]))
             else:
                 counters.over = 0
                 if not incident.open:
                     state.normal[slot, in_block] = not batch.overdue[row].any()
-                elif not batch.overdue[row, state.evidence[slot, ANOMALY, WEIGHT].argmax()]:
-                    # A fault has not ended because the sensor that showed it has gone missing.
+                elif not _is_hidden(batch, row, state.evidence[slot, ANOMALY, WEIGHT].argmax()):
                     counters.calm += CALM_WORTH if score <= rules.calm_score else 1
                     if counters.calm >= CALM_WORTH * rules.close_rows:
-                        changes.append(report(state, slot, ANOMALY, CLOSED, row))
+                        changes.append(report(state, slot, ANOMALY, CLOSED, row, batch.time[row]))
     return changes
+
+
+@compiled
+def _is_hidden(batch: Batch, row: int, sensor: int) -> bool:
+    """A fault has not ended because the sensor that showed it has gone missing."""
+    return bool(batch.overdue[row, sensor] and not math.isfinite(batch.values[row, sensor]))
 
 
 @compiled

@@ -1,13 +1,15 @@
 """The one loop behind the worker, the backtest and calibration: score first, learn afterwards."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from offkilter.engine.alarms import judge
-from offkilter.engine.batch import Batch
+from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS, Batch
 from offkilter.engine.events import Event, describe
 from offkilter.engine.graphs import Device, Graph, load_graph
+from offkilter.engine.grid import Aligned, align
 from offkilter.engine.guard import bound_weights, end_blocks, end_warm_ups
 from offkilter.engine.incidents import Change
 from offkilter.engine.schedule import Turn, turns
@@ -15,57 +17,86 @@ from offkilter.engine.scores import measure_leaps, score_rows
 from offkilter.engine.state import ANOMALY, Fleet
 from offkilter.engine.trained import Trained
 from offkilter.engine.windows import take_rows
-from offkilter.readings.columns import Array, Readings
-
-# These keep a detector's working set small.
-_VALUES_PER_TURN, _ROWS_PER_TURN = 16_384, 2048
+from offkilter.readings.columns import Array
+from offkilter.readings.samples import Samples
 
 
 class Outcome(NamedTuple):
-    score: Array  # [rows] 1.0 is the threshold; NaN while warming up or with every sensor missing
+    """Of the rows that a step completed, which are not always those of its own samples."""
+
+    assets: Sequence[str]
+    slots: Array  # [assets]
+    aligned: Aligned
+    score: Array  # [rows] 1.0 is the threshold; NaN while warming up, off, or with no value
     anomaly: Array  # [rows]
     expected: Array  # [rows, sensors] in the user's units
     blame: Array  # [rows, sensors] an incident sums these to rank its sensors
-    events: list[Event]  # in the order of the rows that caused them
+    steps: Array  # [2] adaptation steps taken and refused
+    events: list[Event]  # by the time of the rows that caused them
+    event_rows: list[int]
 
 
 class Engine:
-    """Scores batches of readings, keeping each asset's window, level, weights and incidents."""
+    """Scores batches of samples, keeping each asset's clock, window, level and incidents."""
 
     def __init__(self, trained: Trained, *, adapt: bool = True, device: Device = "cpu") -> None:
         self.trained = trained
         self.fleet = Fleet(trained)
         self._adapt = adapt
+        self._columns = {name: column for column, name in enumerate(trained.sensors)}
         self._score = load_graph(trained.graphs["score"], device)
         learn = trained.graphs.get("learn")
         self._learn = load_graph(learn, device) if learn and adapt else None
         self.device = self._score.device
 
-    def step(self, readings: Readings) -> Outcome:
-        """Score the readings, whose sensors must be in the model's order."""
-        batch = Batch(
-            # Fresh copies have one memory layout, for which the kernels are compiled once.
-            np.array(readings.time, np.int64),
-            np.array(readings.values, np.float64, order="C"),
-            np.zeros(readings.values.shape, bool),
-            np.full(len(readings), np.nan),
-            np.zeros(len(readings), bool),
-            np.empty(readings.values.shape),
-            np.zeros(readings.values.shape, np.float32),
+    def step(
+        self, samples: Samples, origin: Array | None = None, *, flush: bool = False
+    ) -> Outcome:
+        """Take the samples in their order. `origin` numbers them, to tell whose rows come out.
+
+        With `flush`, the assets' rows then stop waiting for late values.
+        """
+        fleet, trained = self.fleet, self.trained
+        slots = fleet.slots(samples.assets)
+        aligned = align(
+            samples,
+            np.arange(len(samples)) if origin is None else origin,
+            trained.timing,
+            self._columns,
+            fleet.state.clock,
+            fleet.waiting,
+            slots,
+            flush=flush,
         )
-        slots = self.fleet.slots(readings.assets)[readings.asset]
-        filled = self.fleet.state.counters["filled"]
-        most_rows = min(_VALUES_PER_TURN // len(self.trained.sensors), _ROWS_PER_TURN)
+        rows = aligned.rows
+        batch = Batch(
+            *(rows.time, rows.values, rows.mode, rows.missed, rows.silence),
+            overdue=np.zeros(rows.values.shape, bool),
+            score=np.full(len(rows.time), np.nan),
+            anomaly=np.zeros(len(rows.time), bool),
+            expected=np.empty(rows.values.shape),
+            blame=np.zeros(rows.values.shape, np.float32),
+            steps=np.zeros(2, np.int64),
+        )
+        most = min(self._score.most_values // len(trained.sensors), self._score.most_rows)
         changes: list[Change] = []
-        for turn in turns(slots, filled, self.trained.rules, most_rows):
+        for turn in turns(rows, slots, fleet.state.counters, trained.rules, most):
             changes += self._take_turn(batch, turn)
         batch.expected[np.isnan(batch.score)] = np.nan
 
-        events = []
-        for change in sorted(changes, key=lambda change: change.row):
-            asset, time = readings.assets[readings.asset[change.row]], batch.time[change.row]
-            events.append(describe(change, asset, int(time), self.trained))
-        return Outcome(batch.score, batch.anomaly, batch.expected, batch.blame, events)
+        changes.sort(key=lambda change: (rows.time[change.row], change.row))
+        event_rows = [change.row for change in changes]
+        owners = rows.bounds.searchsorted(event_rows, side="right") - 1
+        events = [
+            describe(change, samples.assets[owner], trained)
+            for change, owner in zip(changes, owners, strict=True)
+        ]
+        results = batch.score, batch.anomaly, batch.expected, batch.blame, batch.steps
+        return Outcome(samples.assets, slots, aligned, *results, events, event_rows)
+
+    def flush(self, assets: Sequence[str]) -> Outcome:
+        """Score the rows of these assets that wait for late values."""
+        return self.step(Samples.none(assets), flush=True)
 
     def _take_turn(self, batch: Batch, turn: Turn) -> list[Change]:
         state, normal, rules = self.fleet.state, self.trained.normal, self.trained.rules
@@ -84,20 +115,22 @@ class Engine:
         score_rows(state, normal, rules, batch, turn, verdict["score"], verdict["evidence"])
         changes += judge(state, rules, batch, turn, leaps)
         if self._learn:
-            self._update_weights(self._learn, turn.slots)
+            broken = self._update_weights(self._learn, turn.slots)
+            batch.steps[TAKEN_STEPS] -= broken
+            batch.steps[REFUSED_STEPS] += broken
         return changes + end_blocks(state, normal, rules, batch, turn, self._adapt)
 
-    def _update_weights(self, learn: Graph, slots: Array) -> None:
-        """One gradient step for each asset whose block is full and which has no open anomaly."""
+    def _update_weights(self, learn: Graph, slots: Array) -> int:
+        """A gradient step for each asset that has a full block to learn. Returns how many broke."""
         state, trained = self.fleet.state, self.trained
-        full = state.counters["filled"][slots] == state.rows.shape[1]
-        slots = slots[full & (state.incidents["open"][slots, ANOMALY] == 0)]
-        if len(slots):
-            weights = state.weights[slots]
-            given = {"rows": state.rows[slots], "normal": state.normal[slots], "weights": weights}
-            state.weights[slots] = bound_weights(
-                learn(given)["new_weights"],
-                weights,
-                trained.normal.weights,
-                trained.rules.weight_bound,
-            )
+        slots = slots[state.counters["filled"][slots] == state.rows.shape[1]]
+        barred = state.incidents["open"][slots, ANOMALY] | state.counters["frozen"][slots]
+        slots = slots[(barred == 0) & state.normal[slots].any(axis=1)]
+        if not len(slots):
+            return 0
+        weights = state.weights[slots]
+        given = {"rows": state.rows[slots], "normal": state.normal[slots], "weights": weights}
+        state.weights[slots], broken = bound_weights(
+            learn(given)["new_weights"], weights, trained.normal.weights, trained.rules.weight_bound
+        )
+        return broken

@@ -20,8 +20,10 @@ Kind = Literal["anomaly", "shift", "data"]
 Type = Literal[
     "offkilter.incident.opened", "offkilter.incident.updated", "offkilter.incident.closed"
 ]
-CLOSED_TYPE: Type = "offkilter.incident.closed"
+Cause = Literal["missing", "stuck", "bad quality", "silent"]
 Time = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
+
+KINDS, _TYPES, _CAUSES = get_args(Kind), get_args(Type), (None, *get_args(Cause))
 
 
 class Sensor(msgspec.Struct, omit_defaults=True):
@@ -44,8 +46,8 @@ class ModelId(msgspec.Struct):
     version: str
 
 
-class Incident(msgspec.Struct):
-    """`score` is the highest so far; 1.0 is the alarm threshold."""
+class Incident(msgspec.Struct, omit_defaults=True):
+    """`score` is the highest so far; 1.0 is the alarm threshold. Only `data` has a `cause`."""
 
     incident: str
     kind: Kind
@@ -53,6 +55,7 @@ class Incident(msgspec.Struct):
     score: float
     sensors: list[Sensor]
     model: ModelId
+    cause: Cause | None = None
 
 
 class Event(msgspec.Struct):
@@ -67,17 +70,17 @@ class Event(msgspec.Struct):
     data: Incident
 
 
-def describe(change: Change, asset: str, time: int, trained: Trained) -> Event:
-    kind = get_args(Kind)[change.kind]
+def describe(change: Change, asset: str, trained: Trained) -> Event:
+    kind = KINDS[change.kind]
     identity = f"{asset}\0{kind}\0{change.started}\0{change.started_row}"
     incident = hashlib.sha256(identity.encode()).hexdigest()[:24]
     return Event(
         specversion="1.0",
         id=f"{incident}-{change.sequence}",
         source="/offkilter",
-        type=get_args(Type)[change.action],
+        type=_TYPES[change.action],
         subject=asset,
-        time=spell_time(time),
+        time=spell_time(change.time),
         data=Incident(
             incident=incident,
             kind=kind,
@@ -85,15 +88,8 @@ def describe(change: Change, asset: str, time: int, trained: Trained) -> Event:
             score=float(f"{change.score:.3g}"),
             sensors=_leading_sensors(change, trained),
             model=ModelId(trained.detector, trained.version),
+            cause=_CAUSES[change.cause],
         ),
-    )
-
-
-def closing(latest: Event, time: int) -> Event:
-    """Ends an incident that no engine holds any more."""
-    incident, _, sequence = latest.id.partition("-")
-    return msgspec.structs.replace(
-        latest, id=f"{incident}-{int(sequence) + 1}", type=CLOSED_TYPE, time=spell_time(time)
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from offkilter.engine.alarms import RELEASE
-from offkilter.engine.batch import Batch, compiled
+from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS, Batch, compiled
 from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, SHIFT, WEIGHT, State
@@ -24,8 +24,9 @@ def trend_share(rate: float, rows: float) -> float:
 def end_warm_ups(state: State, normal: Normal, rules: Rules, turn: Turn) -> None:
     """Start each level where the first rows suggest, within what training showed to be harmless."""
     for slot in turn.slots:
-        if state.counters[slot].filled < rules.history_rows:
+        if state.counters[slot].warmed or state.counters[slot].filled < rules.history_rows:
             continue
+        state.counters[slot].warmed = 1
         for sensor in range(len(normal.scale)):
             offset = state.rows[slot, : rules.history_rows, sensor].mean()
             moved = 0.0
@@ -53,14 +54,17 @@ def end_blocks(
         if counters.filled < history + block:
             continue
         move[:] = 0
+        anomaly, shift = state.incidents[slot, ANOMALY], state.incidents[slot, SHIFT]
+        learns = not (anomaly.open or counters.frozen) and state.normal[slot].any()
+        batch.steps[TAKEN_STEPS if learns else REFUSED_STEPS] += 1
         if adapt and rules.trend_rate > 0:
-            row = turn.order[turn.first[asset] + turn.length[asset] - 1]
-            anomaly, shift = state.incidents[slot, ANOMALY], state.incidents[slot, SHIFT]
-            settled = False
+            row = turn.first[asset] + turn.length[asset] - 1
+            time, settled = batch.time[row], False
             if anomaly.open and not rules.trend_takes_faults:
-                if not (shift.open and _return_home(state, rules, slot, move)):
+                returned = shift.open and _return_home(state, rules, slot, move)
+                if not (returned or counters.frozen):
                     settled = _settle(state, normal, rules, slot, move)
-            else:
+            elif not counters.frozen:
                 _follow(state, rules, slot, move)
             for sensor in range(sensors):
                 state.level[slot, sensor] += move[sensor]
@@ -69,17 +73,17 @@ def end_blocks(
 
             distance = _distance_from_home(state, normal, slot)
             if distance > 1 and not shift.open:
-                begin(state, slot, SHIFT, anomaly.started if settled else batch.time[row])
+                begin(state, slot, SHIFT, anomaly.started if settled else time)
                 _describe_shift(state, normal, slot, distance)
-                changes.append(report(state, slot, SHIFT, OPENED, row))
+                changes.append(report(state, slot, SHIFT, OPENED, row, time))
             elif shift.open and (settled or distance > shift.peak):
                 _describe_shift(state, normal, slot, distance)
                 if settled:
-                    changes.append(report(state, slot, SHIFT, UPDATED, row))
+                    changes.append(report(state, slot, SHIFT, UPDATED, row, time))
             elif shift.open and distance < RELEASE and not anomaly.open:
                 for sensor in range(sensors):
                     state.tolerance[slot, sensor] = normal.drift_limit[sensor]
-                changes.append(report(state, slot, SHIFT, CLOSED, row))
+                changes.append(report(state, slot, SHIFT, CLOSED, row, time))
 
         for place in range(history):
             for sensor in range(sensors):
@@ -195,8 +199,10 @@ def _describe_shift(state: State, normal: Normal, slot: int, distance: float) ->
         evidence[EXPECTED, sensor] = state.home[slot, sensor] * scale + centre
 
 
-def bound_weights(proposed: Array, current: Array, trained: Array, bound: float) -> Array:
-    """Keep adapted weights within `bound` of the trained ones, and refuse any not finite."""
+def bound_weights(
+    proposed: Array, current: Array, trained: Array, bound: float
+) -> tuple[Array, int]:
+    """Keep adapted weights within `bound` of the trained ones; refuse and count any not finite."""
     offset = proposed - trained
     with np.errstate(all="ignore"):
         distance = np.sqrt(np.einsum("aw,aw->a", offset, offset))
@@ -204,4 +210,4 @@ def bound_weights(proposed: Array, current: Array, trained: Array, bound: float)
         proposed[outside] = trained + offset[outside] * (bound / distance[outside, None])
     broken = ~np.isfinite(distance)
     proposed[broken] = current[broken]
-    return proposed
+    return proposed, int(broken.sum())

@@ -13,11 +13,13 @@ class Change(NamedTuple):
     """A step in an incident's life, caused by one row of the batch."""
 
     row: int
+    time: int
     kind: int
     action: int
     started: int
     started_row: int
     sequence: int
+    cause: int
     score: float
     evidence: Array  # [3, sensors]
 
@@ -26,7 +28,7 @@ class Change(NamedTuple):
 def begin(state: State, slot: int, kind: int, time: int) -> None:
     """Start to gather evidence for an incident that may open."""
     incident = state.incidents[slot, kind]
-    incident.started = time
+    incident.started = incident.latest = time
     incident.row = state.counters[slot].seen
     incident.events = 0
     incident.peak = 0.0
@@ -34,11 +36,20 @@ def begin(state: State, slot: int, kind: int, time: int) -> None:
 
 
 @compiled
-def report(state: State, slot: int, kind: int, action: int, row: int) -> Change:
+def report(state: State, slot: int, kind: int, action: int, row: int, time: int) -> Change:
     incident = state.incidents[slot, kind]
     incident.open = action != CLOSED
     incident.events += 1
-    evidence = state.evidence[slot, kind].copy()
+    incident.latest = max(incident.latest, time)  # a backlog ends a silence before it was noticed
     return Change(
-        row, kind, action, incident.started, incident.row, incident.events, incident.peak, evidence
+        row,
+        incident.latest,
+        kind,
+        action,
+        incident.started,
+        incident.row,
+        incident.events,
+        incident.cause,
+        incident.peak,
+        state.evidence[slot, kind].copy(),
     )

@@ -4,57 +4,76 @@ An asset adapts after each block of its rows, so a block's rows can be scored to
 those of other assets, but its blocks must follow one another.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from offkilter.engine.batch import IDLE, Rows, compiled, inlined
 from offkilter.engine.trained import Rules
 from offkilter.readings.columns import Array
+
+_SIZE_CLASSES = 64
 
 
 class Turn(NamedTuple):
     """A run of rows from each of several assets, none of which crosses the end of a block."""
 
     slots: Array  # [assets]
-    first: Array  # [assets] where the asset's run starts in `order`
+    first: Array  # [assets] the row at which the asset's run starts
     length: Array  # [assets]
-    order: Array  # the batch's row numbers, sorted by asset
     width: int  # the longest run
-    warming: bool  # these rows only fill the window
+    warming: bool  # these rows are not scored
 
 
-def turns(slots: Array, filled: Array, rules: Rules, most_rows: int) -> Iterator[Turn]:
-    """Turns for rows of the given slots, whose windows hold `filled[slot]` rows so far."""
-    if not len(slots):
+def turns(rows: Rows, slots: Array, counters: Array, rules: Rules, most: int) -> Iterator[Turn]:
+    """Turns of about `most` rows at most."""
+    runs = _runs(rows, slots, counters, rules)
+    if not runs.shape[1]:
         return
-    order = np.argsort(slots, kind="stable")
-    slots = slots[order]
-    new_asset = np.diff(slots, prepend=-1) != 0
-    place = filled[slots] + _count_since(new_asset) - rules.history_rows
-    block = np.maximum(place // rules.block_rows, -1)  # the warm-up is block -1
-
-    first = np.flatnonzero(new_asset | (np.diff(block, prepend=-2) != 0))
-    count = np.diff(first, append=len(slots))
-    # Runs share a turn only with runs of like length, since the shorter ones are padded.
-    size_class = np.where(block[first] < 0, -1, np.ceil(np.log2(count))).astype(np.int64)
-    rank = _count_since(new_asset[first]) * 64 + size_class
-    by_rank = np.argsort(rank, kind="stable")
-    first, count, size_class = first[by_rank], count[by_rank], size_class[by_rank]
-    slots = slots[first]
-
-    edges = np.flatnonzero(np.diff(rank[by_rank], prepend=-2))
-    widths = np.maximum.reduceat(count, edges).tolist()
-    for (start, end), width in zip(pairwise([*edges.tolist(), len(first)]), widths, strict=True):
-        most_assets, warming = max(1, most_rows // width), bool(size_class[start] < 0)
+    rank, slots, first, length = np.ascontiguousarray(runs[:, np.argsort(runs[0], kind="stable")])
+    edges = [0, *(np.flatnonzero(rank[1:] != rank[:-1]) + 1).tolist()]
+    widths = np.maximum.reduceat(length, edges).tolist()
+    for (start, end), width in zip(pairwise([*edges, len(rank)]), widths, strict=True):
+        most_assets, warming = max(1, most // width), bool(rank[start] % _SIZE_CLASSES == 0)
         for at in range(start, end, most_assets):
             part = slice(at, min(at + most_assets, end))
-            yield Turn(slots[part], first[part], count[part], order, width, warming)
+            yield Turn(slots[part], first[part], length[part], width, warming)
 
 
-def _count_since(restart: Array) -> Array:
-    """0, 1, 2, ... starting again wherever `restart` is true."""
-    index = np.arange(len(restart))
-    counts: Array = index - np.maximum.accumulate(index * restart)
-    return counts
+@inlined
+def rows_kept(filled: int, mode: int, missed: int, history: int) -> int:
+    """How much of a window is left for this row. After a gap, fresh rows must replace the old."""
+    if mode == IDLE:
+        return 0
+    return min(filled, max(history - 2 * missed, 0)) if missed else filled
+
+
+@compiled
+def _runs(rows: Rows, slots: Array, counters: Array, rules: Rules) -> Array:
+    """[4, runs]: rank, slot, first row and length. Runs of one rank can share a turn."""
+    history, full = rules.history_rows, rules.history_rows + rules.block_rows
+    runs, count = np.empty((4, len(rows.time)), np.int64), 0
+    for asset, slot in enumerate(slots):
+        filled, row, end, nth = counters[slot].filled, rows.bounds[asset], rows.bounds[asset + 1], 0
+        while row < end:
+            first, warming = row, False
+            while row < end:
+                idle = rows.mode[row] == IDLE
+                kept = rows_kept(filled, rows.mode[row], rows.missed[row], history)
+                if row == first:
+                    warming = idle or kept < history
+                elif warming != (idle or kept < history) or (kept < filled and not warming):
+                    break
+                filled, row = kept + (not idle), row + 1
+                if filled in (history, full):
+                    break
+            filled = history if filled == full else filled
+            # Runs share a turn only with runs of like length, since the shorter ones are padded.
+            size_class = 0 if warming else 1 + math.ceil(math.log2(row - first))
+            runs[0, count], runs[1, count] = nth * _SIZE_CLASSES + size_class, slot
+            runs[2, count], runs[3, count] = first, row - first
+            count, nth = count + 1, nth + 1
+    return runs[:, :count]

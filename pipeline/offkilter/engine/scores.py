@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from offkilter.engine.batch import Batch, compiled
+from offkilter.engine.batch import HELD, Batch, compiled
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import State
 from offkilter.engine.trained import Normal, Rules
@@ -25,7 +25,7 @@ def measure_leaps(state: State, normal: Normal, batch: Batch, turn: Turn, expect
     for asset, slot in enumerate(turn.slots):
         start = state.counters[slot].filled - turn.length[asset]
         for step in range(turn.length[asset]):
-            row = turn.order[turn.first[asset] + step]
+            row = turn.first[asset] + step
             for sensor in range(len(normal.scale)):
                 limit = normal.step_limit[sensor]
                 value = min(
@@ -57,20 +57,21 @@ def score_rows(
     for asset, slot in enumerate(turn.slots):
         start = state.counters[slot].filled - turn.length[asset]
         for step in range(turn.length[asset]):
-            row = turn.order[turn.first[asset] + step]
-            present, stale = False, False
+            row = turn.first[asset] + step
+            present, stale = batch.mode[row] == HELD, False
             for sensor in range(sensors):
-                present |= math.isfinite(batch.values[row, sensor])
+                probe = state.probes[slot, sensor]
                 if batch.overdue[row, sensor]:
-                    state.stale[slot, sensor] = min(state.stale[slot, sensor] + 2, MOST_STALE)
-                elif state.stale[slot, sensor]:
-                    state.stale[slot, sensor] -= 1
-                stale |= state.stale[slot, sensor] > 0
+                    probe.stale = min(probe.stale + 2, MOST_STALE)
+                else:
+                    present |= math.isfinite(batch.values[row, sensor])
+                    probe.stale = max(probe.stale - 1, 0)
+                stale |= probe.stale > 0
             if not present:
                 continue
             score = raw_score[asset, step] / rules.threshold
             if stale:
-                score *= _without_stand_ins(evidence[asset, step], state.stale[slot])
+                score *= _without_stand_ins(evidence[asset, step], state.probes[slot])
             batch.score[row] = score if math.isfinite(score) else BROKEN_SCORE
 
             # Sensors that have plainly moved are to blame. If none has, the detector knows best.
@@ -86,10 +87,10 @@ def score_rows(
 
 
 @compiled
-def _without_stand_ins(evidence: Array, stale: Array) -> float:
+def _without_stand_ins(evidence: Array, probes: Array) -> float:
     """Strike out the evidence of made-up values. Returns the share of the score that is left."""
     total = evidence.sum()
     for sensor in range(len(evidence)):
-        if stale[sensor]:
+        if probes[sensor].stale:
             evidence[sensor] = 0
     return math.sqrt(evidence.sum() / total) if total > 0 else 1.0

@@ -6,6 +6,7 @@ Values are scaled: `(value - centre) / scale`. A detector sees them less the ass
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from offkilter.engine.timing import Timing
 from offkilter.readings.columns import Array
 
 
@@ -36,7 +37,8 @@ class Normal(NamedTuple):
     relations: Array  # [sensors, sensors] drift -> the part the others do not explain, per limit
     start_gain: Array  # [2, sensors] share of the warm-up mean taken as level (0) or home (1)
     start_limit: Array  # [2, sensors] and the most that may be taken
-    usual_gap: Array  # int64, rows from one of a sensor's values to its next
+    hold_rows: Array  # int64, how long a value stands when no new one comes
+    stuck_rows: Array  # int64, how many repeats of a value show that its sensor is stuck
     weights: Array  # [weights] each asset's first copy of what the `learn` graph adapts
     memory: Array  # [memory] each asset's first copy of what the `score` graph carries
 
@@ -58,6 +60,7 @@ class Trained:
     sensors: list[str]
     assets: list[str]
     rules: Rules
+    timing: Timing
     normal: Normal = field(repr=False)
     graphs: dict[str, bytes] = field(repr=False)
     training: dict[str, Any] = field(default_factory=dict)  # how it was made; plain JSON

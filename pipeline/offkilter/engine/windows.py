@@ -1,20 +1,19 @@
-"""Takes new rows into each asset's window, and reports sensors that have gone missing."""
+"""Takes new rows into each asset's window, holding or standing in for the values that they lack."""
 
 import math
 
 import numpy as np
 
-from offkilter.engine.batch import Batch, compiled
-from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
-from offkilter.engine.schedule import Turn
-from offkilter.engine.state import ACTUAL, DATA, EXPECTED, SHIFT, WEIGHT, State
+from offkilter.engine.batch import IDLE, Batch, compiled, inlined
+from offkilter.engine.incidents import Change
+from offkilter.engine.quality import LEAST_ROWS, check_sensors, end_silence, fall_silent
+from offkilter.engine.schedule import Turn, rows_kept
+from offkilter.engine.state import BAD_QUALITY, MISSING, SHIFT, SOUND, STUCK, State
+from offkilter.engine.timing import NEVER
 from offkilter.engine.trained import Normal, Rules
 from offkilter.readings.columns import Array
 
 WILD = 1e6  # scaled values stop here, so that their squares fit in float32
-HELD_GAPS = 2  # a missing value is the last one, for this many of the sensor's usual gaps
-LOST_GAPS, LOST_ROWS = 3, 30  # missing for longer than both of these, it is an incident
-NO_NEWS = -1
 
 
 @compiled
@@ -26,57 +25,89 @@ def take_rows(
     Leaves the level that each row was measured from in `batch.expected`.
     """
     sensors, history = len(normal.scale), rules.history_rows
-    windows = np.zeros((len(turn.slots), history + turn.width, sensors), np.float32)
+    length = 0 if turn.warming else history + turn.width
+    windows = np.zeros((len(turn.slots), length, sensors), np.float32)
     changes = []
     for asset, slot in enumerate(turn.slots):
         counters = state.counters[slot]
         shifted = state.incidents[slot, SHIFT].open
-        for step in range(turn.length[asset]):
-            row = turn.order[turn.first[asset] + step]
-            place, overdue = counters.filled + step, False
+        for row in range(turn.first[asset], turn.first[asset] + turn.length[asset]):
+            since, time = batch.silence[row, 0], batch.silence[row, 1]
+            if since != NEVER and counters.seen >= LEAST_ROWS and not counters.silent:
+                changes.append(fall_silent(state, normal, slot, row, since, time))
+            if counters.silent:
+                changes.append(end_silence(state, normal, slot, row, batch.time[row]))
+            if batch.missed[row] or batch.mode[row] == IDLE:
+                _start_again(state, normal, rules, slot, batch.mode[row], batch.missed[row])
+
+            place, overdue = counters.filled, False
             for sensor in range(sensors):
-                value = batch.values[row, sensor]
+                probe, value = state.probes[slot, sensor], batch.values[row, sensor]
                 if math.isfinite(value):
                     scaled = (value - normal.centre[sensor]) / normal.scale[sensor]
-                    state.held[slot, sensor] = min(max(scaled, -WILD), WILD)
-                    state.missing[slot, sensor] = 0
+                    held = np.float32(min(max(scaled, -WILD), WILD))
+                    probe.repeats = probe.repeats + 1 if held == probe.held else 0
+                    probe.held, probe.missing, probe.flaw = held, 0, SOUND
                     if shifted and _is_back_home(state, normal, slot, sensor):
                         state.level[slot, sensor] = state.home[slot, sensor]
-                else:
-                    state.missing[slot, sensor] += 1
-                    if state.missing[slot, sensor] > HELD_GAPS * normal.usual_gap[sensor]:
-                        overdue = batch.overdue[row, sensor] = True
+                    # A value that is far from normal stays in view, frozen or not.
+                    if probe.repeats >= normal.stuck_rows[sensor] and (
+                        abs(held - state.level[slot, sensor]) < normal.step_limit[sensor]
+                    ):
+                        probe.flaw = STUCK
+                elif not math.isnan(value):
+                    probe.flaw = BAD_QUALITY
+                elif batch.mode[row] != IDLE and probe.flaw == SOUND:
+                    probe.missing += 1
+                    probe.flaw = MISSING if probe.missing > normal.hold_rows[sensor] else SOUND
+                if probe.flaw != SOUND:
+                    overdue = batch.overdue[row, sensor] = True
                 level = state.level[slot, sensor]
-                state.rows[slot, place, sensor] = state.held[slot, sensor] - level
+                state.rows[slot, place, sensor] = probe.held - level
                 batch.expected[row, sensor] = level
+            if batch.mode[row] == IDLE:
+                continue
 
             counters.seen += 1
+            counters.filled += 1
             if overdue:
                 _stand_in(state.rows[slot, place], batch.overdue[row], normal.relations)
-            if overdue or state.incidents[slot, DATA].open:
-                action = _check_missing(state, normal, slot, batch.time[row])
-                if action != NO_NEWS:
-                    changes.append(report(state, slot, DATA, action, row))
+            if overdue or counters.ailing:
+                check_sensors(state, normal, slot, row, batch.time[row], changes)
 
         if not turn.warming:
-            oldest = counters.filled - history
-            for step in range(history + turn.length[asset]):
+            span = history + turn.length[asset]
+            for step in range(span):
                 for sensor in range(sensors):
-                    windows[asset, step, sensor] = state.rows[slot, oldest + step, sensor]
-        counters.filled += turn.length[asset]
+                    value = state.rows[slot, counters.filled - span + step, sensor]
+                    windows[asset, step, sensor] = value
     return windows, changes
 
 
 @compiled
+def _start_again(
+    state: State, normal: Normal, rules: Rules, slot: int, mode: int, missed: int
+) -> None:
+    """Drop the rows that a gap or a stop has made too old to share a window with the next."""
+    counters = state.counters[slot]
+    kept = rows_kept(counters.filled, mode, missed, rules.history_rows)
+    for place in range(kept):
+        state.rows[slot, place] = state.rows[slot, counters.filled - kept + place]
+    counters.filled, counters.over = kept, 0
+    for sensor, probe in enumerate(state.probes[slot]):
+        if mode == IDLE:
+            probe.repeats = 0  # a machine at rest repeats itself
+        else:
+            probe.missing = min(probe.missing + missed, normal.hold_rows[sensor])
+
+
+@inlined
 def _is_back_home(state: State, normal: Normal, slot: int, sensor: int) -> bool:
     """Whether a shifted sensor has just jumped back. A repair is no new fault."""
-    value, level, home = (
-        state.held[slot, sensor],
-        state.level[slot, sensor],
-        state.home[slot, sensor],
-    )
+    level, home = state.level[slot, sensor], state.home[slot, sensor]
     beyond_noise = abs(level - home) > 2 * normal.step_limit[sensor]
-    return bool(beyond_noise and abs(value - home) < abs(level - home) / 4)
+    near_home = abs(state.probes[slot, sensor].held - home) < abs(level - home) / 4
+    return bool(beyond_noise and near_home)
 
 
 @compiled
@@ -89,31 +120,3 @@ def _stand_in(row: Array, overdue: Array, relations: Array) -> None:
                 if not overdue[other]:
                     implied -= relations[sensor, other] * row[other]
             row[sensor] = implied / relations[sensor, sensor] if implied else 0.0
-
-
-@compiled
-def _check_missing(state: State, normal: Normal, slot: int, time: int) -> int:
-    """What has become of the asset's `data` incident, given the sensors that are now lost."""
-    missing, was_open = state.missing[slot], state.incidents[slot, DATA].open
-    lost, newly_lost = False, False
-    for sensor in range(len(missing)):
-        lost |= missing[sensor] >= _patience(normal, sensor)
-        newly_lost |= missing[sensor] == _patience(normal, sensor)
-    if not newly_lost:
-        return CLOSED if was_open and not lost else NO_NEWS
-
-    if not was_open:
-        begin(state, slot, DATA, time)
-    state.incidents[slot, DATA].peak = 1.0
-    evidence = state.evidence[slot, DATA]
-    for sensor in range(len(missing)):
-        evidence[WEIGHT, sensor] = missing[sensor] >= _patience(normal, sensor)
-        evidence[ACTUAL, sensor] = np.nan
-        level = state.level[slot, sensor]
-        evidence[EXPECTED, sensor] = level * normal.scale[sensor] + normal.centre[sensor]
-    return UPDATED if was_open else OPENED
-
-
-@compiled
-def _patience(normal: Normal, sensor: int) -> int:
-    return int(max(LOST_ROWS, LOST_GAPS * normal.usual_gap[sensor]))

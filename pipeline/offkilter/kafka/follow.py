@@ -26,8 +26,22 @@ def follow(
     cluster: Cluster, topic: str, stopped: Callable[[], bool] = lambda: False
 ) -> Iterator[Message]:
     """Every record from the beginning, and new ones as they come."""
+    return (message for message in catch_up(cluster, topic, stopped) if message is not None)
+
+
+def catch_up(
+    cluster: Cluster, topic: str, stopped: Callable[[], bool] = lambda: False
+) -> Iterator[Message | None]:
+    """As `follow`, with a None once every partition has been read to its end."""
     partitions = range(cluster.partitions(topic))
-    return (m for m in _read(cluster, topic, partitions, stopped, READER_GROUP) if not m.error())
+    behind = set(partitions)
+    for message in _read(cluster, topic, partitions, stopped, READER_GROUP):
+        if not message.error():
+            yield message
+        elif behind:
+            behind.discard(message.partition())
+            if not behind:
+                yield None
 
 
 def read_to_end(

@@ -8,12 +8,11 @@ from confluent_kafka import KafkaError, Message
 
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
-from offkilter.kafka.delivery import Record, produce_all
+from offkilter.kafka.delivery import DELIVERY_TIMEOUT_MS, Record, produce_all
 from offkilter.readings.columns import Readings
 from offkilter.readings.messages import encode_readings
 
 _ROWS_AT_ONCE = 10_000
-_DELIVERY_TIMEOUT_MS = 60_000
 
 
 def replay_readings(
@@ -35,7 +34,7 @@ def replay_readings(
         {
             "on_delivery": on_delivery,
             "delivery.report.only.error": True,
-            "delivery.timeout.ms": _DELIVERY_TIMEOUT_MS,
+            "delivery.timeout.ms": DELIVERY_TIMEOUT_MS,
         }
     )
     order = np.argsort(readings.time, kind="stable")

@@ -1,23 +1,33 @@
 """Runs history through the engine that the worker runs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from offkilter.engine.engine import Engine
+from offkilter.engine.engine import Engine, Outcome
+from offkilter.engine.events import Event
+from offkilter.engine.silence import report_silence
+from offkilter.engine.timing import NEVER, Timing
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import Array, Readings
+from offkilter.readings.columns import Array, Readings, spell_time
+from offkilter.readings.samples import Samples
 
-_VALUES_PER_BATCH = 1_000_000
+log = logging.getLogger(__name__)
+
+_VALUES_PER_BATCH = 500_000
 
 
 @dataclass(frozen=True)
 class Backtest:
-    """What the worker would have made of some readings. Rows are in their input order."""
+    """What the worker would have made of some readings. Rows are in their input order.
+
+    A reading that shares its row of the grid with later ones has the latest result before it.
+    """
 
     readings: Readings
     scores: pl.DataFrame  # asset, time, score, anomaly
@@ -33,21 +43,33 @@ def run_backtest(
     adapt: bool = True,
     on_rows: Callable[[int], object] = lambda rows: None,
 ) -> Backtest:
-    """Score readings in time order. `on_rows` hears of each batch that is done."""
-    engine = Engine(trained, adapt=adapt)
-    score, anomaly = np.empty(len(readings)), np.empty(len(readings), bool)
-    expected = np.empty(readings.values.shape)
-    blame = np.empty(readings.values.shape, np.float32)
-    events = []
-    order = np.argsort(readings.time, kind="stable")
-    size = _VALUES_PER_BATCH // len(trained.sensors)
-    for start in range(0, len(order), size):
-        rows = order[start : start + size]
-        outcome = engine.step(readings.take(rows))
-        score[rows], anomaly[rows] = outcome.score, outcome.anomaly
-        expected[rows], blame[rows] = outcome.expected, outcome.blame
+    """Score readings as if each had arrived on time. `on_rows` hears of each batch that is done."""
+    engine = Engine(for_readings(trained, readings), adapt=adapt)
+    score, anomaly = np.full(len(readings), np.nan), np.zeros(len(readings), bool)
+    expected = np.full(readings.values.shape, np.nan)
+    blame = np.zeros(readings.values.shape, np.float32)
+    ends_row = np.zeros(len(readings), bool)
+    events: list[Event] = []
+    for outcome in _outcomes(engine, readings, on_rows):
+        origin = outcome.aligned.rows.origin
+        sent = slice(None) if origin.min(initial=0) >= 0 else origin >= 0
+        rows = origin[sent]
+        score[rows], anomaly[rows], ends_row[rows] = (
+            outcome.score[sent],
+            outcome.anomaly[sent],
+            True,
+        )
+        expected[rows], blame[rows] = outcome.expected[sent], outcome.blame[sent]
         events += outcome.events
-        on_rows(len(rows))
+
+    slots = engine.fleet.slots(readings.assets)
+    last = engine.fleet.state.clock["done"][slots]
+    if readings.timed:
+        events += report_silence(engine, slots, last.max(initial=NEVER) - last)
+    if not ends_row.all():
+        rows, earlier = _in_between(readings, ends_row, last)
+        score[rows], anomaly[rows] = score[earlier], anomaly[earlier]
+        expected[rows] = expected[earlier]
     scores = pl.DataFrame(
         {
             "asset": pl.Series(readings.assets, dtype=pl.String).gather(readings.asset),
@@ -57,3 +79,46 @@ def run_backtest(
         }
     )
     return Backtest(readings, scores, expected, blame, msgspec.to_builtins(events))
+
+
+def for_readings(trained: Trained, readings: Readings) -> Trained:
+    """Rows with no times are each one row, whatever the model's grid."""
+    if readings.timed:
+        return trained
+    untimed = Timing()
+    timing = trained.timing._replace(step=untimed.step, pause=untimed.pause, fill_rows=0)
+    return replace(trained, timing=timing)
+
+
+def in_time_order(readings: Readings) -> Iterator[tuple[Samples, Array]]:
+    """Batches of samples, and the number of the reading that each one is."""
+    order = np.argsort(readings.time, kind="stable")
+    size = max(_VALUES_PER_BATCH // len(readings.sensors), 1)
+    for start in range(0, len(order), size):
+        rows = order[start : start + size]
+        yield Samples.of(readings.take(rows)), rows
+
+
+def _outcomes(
+    engine: Engine, readings: Readings, on_rows: Callable[[int], object]
+) -> Iterator[Outcome]:
+    for samples, rows in in_time_order(readings):
+        yield engine.step(samples, rows)
+        on_rows(len(rows))
+    yield engine.flush(readings.assets)
+
+
+def _in_between(readings: Readings, ends_row: Array, last: Array) -> tuple[Array, Array]:
+    """The readings that end no row, and for each the latest one that does."""
+    ahead = readings.time > last[readings.asset]
+    if ahead.any():
+        log.warning(
+            "%d reading(s) are dated far after all others of their asset, and are not scored, "
+            "first %s",
+            *(ahead.sum(), spell_time(int(readings.time[ahead].min()))),
+        )
+    order = np.lexsort((readings.time, readings.asset))
+    earlier = order[np.maximum.accumulate(np.arange(len(order)) * ends_row[order])]
+    same_asset = readings.asset[earlier] == readings.asset[order]
+    between = ~ends_row[order] & ~ahead[order] & same_asset
+    return order[between], earlier[between]

@@ -6,11 +6,13 @@ import io
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from offkilter.engine.timing import Timing
 from offkilter.engine.trained import Normal, Rules, Trained
 from offkilter.errors import InputError
 
@@ -38,13 +40,11 @@ def write_folder(trained: Trained, folder: Path) -> None:
     """Write the model. A reader never finds part of one, nor a mixture of two."""
     folder = folder.resolve()
     check_destination(folder)
-    manifest, files = _serialize(trained)
-    files[_MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}-") as scratch:
         new = Path(scratch, "new")
         new.mkdir()
-        for name, content in files.items():
+        for name, content in to_files(trained).items():
             with (new / name).open("wb") as file:
                 file.write(content)
                 file.flush()
@@ -57,8 +57,17 @@ def write_folder(trained: Trained, folder: Path) -> None:
 def read_folder(folder: Path) -> Trained:
     if not (folder / _MANIFEST).is_file():
         raise InputError(f"{folder} is not a model folder: make one with `offkilter train`")
+    return from_files(lambda name: (folder / name).read_bytes(), str(folder))
+
+
+def to_files(trained: Trained) -> dict[str, bytes]:
+    manifest, files = _serialize(trained)
+    return files | {_MANIFEST: json.dumps(manifest, indent=2).encode() + b"\n"}
+
+
+def from_files(read: Callable[[str], bytes], folder: str) -> Trained:
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = json.loads(read(_MANIFEST))
         if manifest["format"] > FORMAT:
             raise InputError(
                 f"the model in {folder} has format {manifest['format']}, and this Offkilter "
@@ -66,7 +75,7 @@ def read_folder(folder: Path) -> Trained:
             )
         if manifest["version"] != _version(manifest):
             raise ValueError(f"{_MANIFEST} has been changed")
-        files = {name: (folder / name).read_bytes() for name in manifest["sha256"]}
+        files = {name: read(name) for name in manifest["sha256"]}
         for name, content in files.items():
             if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
                 raise ValueError(f"{name} does not match its hash")
@@ -81,6 +90,7 @@ def read_folder(folder: Path) -> Trained:
         sensors=manifest["sensors"],
         assets=manifest["assets"],
         rules=Rules(**manifest["rules"]),
+        timing=Timing(**manifest["timing"]),
         normal=Normal(**np.load(io.BytesIO(files.pop(_ARRAYS)), allow_pickle=False)),
         graphs={name.removesuffix(".onnx"): graph for name, graph in files.items()},
         training=manifest["training"],
@@ -99,6 +109,7 @@ def _serialize(trained: Trained) -> tuple[dict[str, Any], dict[str, bytes]]:
         "sensors": trained.sensors,
         "assets": trained.assets,
         "rules": trained.rules._asdict(),
+        "timing": trained.timing._asdict(),
         "training": trained.training,
         "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }

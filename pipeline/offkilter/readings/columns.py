@@ -18,14 +18,15 @@ EARLIEST, LATEST = -6.2e16, 2.53e17
 
 @dataclass(frozen=True)
 class Readings:
-    """Rows of many assets. Each asset's rows are in the order in which they are scored."""
+    """Rows of many assets. They need be in no order, and on no grid."""
 
     sensors: Sequence[str]
     assets: Sequence[str]  # each name once
     asset: Array  # [rows] int64 index into `assets`
     time: Array  # [rows] int64 microseconds since 1970
-    values: Array  # [rows, sensors] float64, NaN where missing
+    values: Array  # [rows, sensors] float64, NaN where missing and infinite where of bad quality
     labels: Array | None = None  # [rows] bool, true on a known fault
+    timed: bool = True  # otherwise the times only number each asset's rows, a second apart
 
     def __len__(self) -> int:
         return len(self.time)
@@ -40,7 +41,12 @@ class Readings:
             self.time[rows],
             self.values[rows],
             None if self.labels is None else self.labels[rows],
+            self.timed,
         )
+
+    def by_asset(self) -> Self:
+        """Sorted by asset, and then by time."""
+        return self.take(np.lexsort((self.time, self.asset)))
 
 
 def epoch_to_microseconds(numbers: Array) -> Array:

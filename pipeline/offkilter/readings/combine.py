@@ -37,13 +37,13 @@ def combine(parts: Sequence[Part], wanted: Sequence[str] | None, warn: Warn) -> 
     keys = pl.DataFrame({"asset": readings.asset, "time": readings.time})
     if not parts[0].timed:
         count = keys.select(pl.int_range(pl.len()).over("asset")).to_series()
-        return replace(readings, time=count.to_numpy() * _SECOND)
+        return replace(readings, time=count.to_numpy() * _SECOND, timed=False)
     if uneven or (len(parts) > 1 and any(part.long for part in parts)):
         return _merge_rows(readings, keys, warn)
     repeats = keys.select(~pl.struct("asset", "time").is_first_distinct()).to_series().arg_true()
     if len(repeats):
         warn(
-            f"{len(repeats)} row(s) repeat a time of their asset, first "
+            f"{len(repeats)} row(s) repeat a time of their asset, and will not be scored, first "
             f"{spell_time(int(readings.time[repeats[0]]))}: if they are of other assets, "
             "give --asset-column; if of other sensors, --sensor-column and --value-column"
         )

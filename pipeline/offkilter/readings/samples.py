@@ -36,6 +36,22 @@ class Samples:
             readings.values.ravel(),
         )
 
+    @classmethod
+    def none(cls, assets: Sequence[str] = ()) -> Self:
+        empty = np.zeros(0, np.int64)
+        return cls([], assets, empty, empty, np.zeros(1, np.int64), empty, np.zeros(0))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        parts = [cls.none(), *parts]
+        sensors, sensor = _renumbered([(part.sensors, part.sensor) for part in parts])
+        assets, asset = _renumbered([(part.assets, part.asset) for part in parts])
+        edges = np.cumsum(np.concatenate([[0], *(np.diff(part.edges) for part in parts)]))
+        time = np.concatenate([part.time for part in parts])
+        return cls(
+            sensors, assets, asset, time, edges, sensor, np.concatenate([p.value for p in parts])
+        )
+
     def __len__(self) -> int:
         return len(self.time)
 
@@ -54,6 +70,16 @@ class Samples:
             self.sensor[values],
             self.value[values],
         )
+
+
+def _renumbered(parts: list[tuple[Sequence[str], Array]]) -> tuple[list[str], Array]:
+    """Several lists of names, each with indices into it, as one."""
+    numbers: dict[str, int] = {}
+    indices = [
+        np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)[own]
+        for names, own in parts
+    ]
+    return list(numbers), np.concatenate(indices)
 
 
 class Consumed(Protocol):

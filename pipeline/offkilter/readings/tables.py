@@ -21,6 +21,7 @@ from offkilter.readings.layout import (
     usual_for,
 )
 from offkilter.readings.long import bad_quality, names_sensors, spread
+from offkilter.readings.samples import BAD
 from offkilter.readings.times import holds_clocks, holds_times, read_times
 
 DEFAULT_ASSET = "default"
@@ -64,10 +65,12 @@ def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, w
         keys, table = keys.filter(kept), {name: c.filter(kept) for name, c in table.items()}
 
     places: dict[str, Array] = {}
+    flawed: dict[str, Array] = {}
     if tag is None:
         table = {name.removeprefix(_NESTED): cells for name, cells in table.items()}
     else:
-        keys, table, places = _widen(keys, tag.filter(kept), table, time is not None, layout, warn)
+        timed = time is not None
+        keys, table, places, flawed = _widen(keys, tag.filter(kept), table, timed, layout, warn)
     labels = None
     if label := find_role("label", table, layout):
         labels = np.zeros(len(keys), bool)
@@ -81,6 +84,7 @@ def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, w
     sensors = _read_sensors({c: table[c] for c in chosen}, layout, wanted is None, warn)
     values = np.full((len(keys), len(sensors)), np.nan)
     for index, (name, numbers) in enumerate(sensors.items()):
+        values[flawed.get(name, []), index] = BAD
         values[places.get(name, slice(None)), index] = numbers.to_numpy()
     assets = keys["asset"].unique(maintain_order=True)
     codes = keys["asset"].cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
@@ -175,7 +179,9 @@ def _leave_out_namesakes(
 
 def _widen(
     keys: pl.DataFrame, tag: pl.Series, table: Table, timed: bool, layout: Layout, warn: Warn
-) -> tuple[pl.DataFrame, Table, dict[str, Array]]:
+) -> tuple[pl.DataFrame, Table, dict[str, Array], dict[str, Array]]:
+    """The keys, each tag's cells, the places of those, and the places of its bad values."""
+    bad = pl.repeat(False, len(tag), eager=True)
     cells = table.pop(find_role("value", table, layout) or "")
     if (quality := _take("quality", table, layout)) is not None:
         if (bad := bad_quality(quality)).any():
@@ -184,6 +190,8 @@ def _widen(
     if not timed:  # each sensor's nth value makes its asset's nth row
         keys = keys.with_columns(time=pl.int_range(pl.len()).over("asset", tag))
     keys, row, wide, places = spread(keys, tag, cells, warn)
+    by_tag = pl.DataFrame({"tag": tag, "row": row}).filter(bad).group_by("tag")
+    flawed = {str(name): group["row"].to_numpy() for (name,), group in by_tag}
     wide = {name: cells for name, cells in wide.items() if not layout.ignores(name)}
 
     # The label is a column beside the values, or one of the tags.
@@ -192,7 +200,7 @@ def _widen(
         wide[label], places[label] = table.pop(label), row
     if table:
         warn(f"left out {listed(table)}: a long table's sensors are all in one column")
-    return keys, wide, places
+    return keys, wide, places, flawed
 
 
 def _choose_sensors(table: Table, wanted: Sequence[str] | None, warn: Warn) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterable
 from typing import Any, cast
 
@@ -9,12 +10,18 @@ import faust
 from faust.app.base import BootStrategy
 from faust.types import TP
 
-from offkilter.engine.trained import Trained
+from offkilter.engine.events import KINDS
 from offkilter.kafka.cluster import Cluster
+from offkilter.shapes.decoders import decoder
+from offkilter.worker import metrics
 from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
 from offkilter.worker.credentials import faust_credentials
+from offkilter.worker.horizon import Horizon
 from offkilter.worker.memory import return_memory
+from offkilter.worker.models import Models
 from offkilter.worker.owner import LEAVING_SECONDS, Owner, Workplace
+from offkilter.worker.partition import Partition
+from offkilter.worker.router import input_partitions
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.table import OwnerRestoredTables, StateTable
 from offkilter.worker.topics import misplaced_state
@@ -23,6 +30,7 @@ from offkilter.worker.transactions import OwnershipLostError
 log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
 
 _GRACE_SECONDS = 3  # for an owner to notice that it is overdue
+_STUCK_SECONDS = 60
 
 
 class _ConsumeOnly(BootStrategy):
@@ -36,7 +44,7 @@ class ScoringApp(faust.App):
     BootStrategy = _ConsumeOnly
 
     def __init__(
-        self, trained: Trained, settings: WorkerSettings, cluster: Cluster, partitions: int
+        self, models: Models, settings: WorkerSettings, cluster: Cluster, partitions: dict[str, int]
     ) -> None:
         super().__init__(
             settings.group,
@@ -58,13 +66,17 @@ class ScoringApp(faust.App):
         self.failure: asyncio.Future[BaseException] = self.loop.create_future()
         self._owners: dict[TP, Owner] = {}
         self._owning: list[asyncio.Task[None]] = []
-        self._assigned = self._retired = False
+        self._assigned = self._retired = self._held_up = False
 
         changelog = self.topic(settings.changelog, acks=False, allow_empty=True)
         table = cast(StateTable, self.Table("assets", changelog_topic=changelog))
         consumer = cast(FetchConsumer, self.consumer)
-        self._place = Workplace(trained, settings, cluster, consumer, table, partitions, self._room)
-        readings = self.topic(settings.input, schema=PassThrough(), acks=False)
+        self._horizon = Horizon(settings, consumer, input_partitions(settings, partitions))
+        self._place = Workplace(
+            *(models, decoder(settings.shape, models.sensors), settings, cluster, consumer, table),
+            *(partitions, self._room, self._horizon.now),
+        )
+        readings = self.topic(settings.scored, schema=PassThrough(), acks=False)
         self.agent(readings, name="score")(self._score)
         self.on_partitions_assigned.connect(self._take_partitions)
         self.on_partitions_revoked.connect(self._release_partitions)
@@ -73,6 +85,21 @@ class ScoringApp(faust.App):
     def ready(self) -> bool:
         """Whether it has joined its group and restored every partition that it was given."""
         return self._assigned and len(self._place.consumer.cursors) == len(self._owners)
+
+    @property
+    def alive(self) -> bool:
+        """Whether fetching and scoring still turn, unless they wait for Kafka or the registry."""
+        turned = time.monotonic() - self._place.consumer.turned_at < _STUCK_SECONDS
+        return turned or self._held_up or not self.ready
+
+    async def watch(self) -> None:
+        """Keep the horizon and the gauges up to date."""
+        try:
+            while True:
+                await self._horizon.advance(self._owners)
+                self._measure()
+        except Exception as error:
+            self._fail(error)
 
     async def retire(self) -> None:
         """Commit what is done, and take no partition again."""
@@ -86,14 +113,16 @@ class ScoringApp(faust.App):
         try:
             async for fetch in fetches:
                 if fetch.cursor in self._place.consumer.cursors:  # else it predates a rebalance
+                    self._held_up = True  # it yields only to wait for a service
                     await self._owners[fetch.cursor.partition].process(fetch)
+                    self._held_up = False
         except Exception as error:  # Faust would restart the agent at the next fetch
             self._fail(error)
 
     async def _take_partitions(self, *_: Any, **__: Any) -> None:
         await self._release_partitions()
         for tp in self.consumer.assignment():
-            if tp.topic == self._place.settings.input and not self._retired:
+            if tp.topic == self._place.settings.scored and not self._retired:
                 owner = self._owners[tp] = Owner(tp, self._place)
                 self._owning.append(asyncio.create_task(self._own(tp, owner)))
         self._assigned = True
@@ -109,14 +138,15 @@ class ScoringApp(faust.App):
             task.cancel()
         self._owners, self._owning = {}, []
         self._place.table.forget()
+        metrics.LAG.clear()
         return_memory()
 
     async def _own(self, tp: TP, owner: Owner) -> None:
         place = self._place
         try:
-            if tp.partition >= place.input_partitions:
+            if tp.partition >= (known := place.partitions[tp.topic]):
                 grown = self.consumer.topic_partitions(tp.topic) or tp.partition + 1
-                raise misplaced_state(place.settings, grown, place.input_partitions)
+                raise misplaced_state(place.settings, grown, known)
             await owner.run()
         except OwnershipLostError as error:
             log.warning(
@@ -127,9 +157,24 @@ class ScoringApp(faust.App):
         except Exception as error:
             self._fail(error)
 
+    def _partitions(self) -> list[Partition]:
+        return [owner.partition for owner in self._owners.values() if owner.scoring]
+
+    def _assets_held(self) -> int:
+        return sum(len(partition.assets.held) for partition in self._partitions())
+
     def _room(self) -> int:
-        held = sum(owner.assets_held for owner in self._owners.values())
-        return self._place.settings.most_assets - held
+        return self._place.settings.most_assets - self._assets_held()
+
+    def _measure(self) -> None:
+        metrics.ASSETS.set(self._assets_held())
+        for kind in KINDS:
+            count = sum(partition.open_incidents[kind] for partition in self._partitions())
+            metrics.OPEN_INCIDENTS.labels(kind).set(count)
+        in_use = [s.engine.trained for p in self._partitions() for s in p.assets.scorers.values()]
+        metrics.MODEL.clear()
+        for trained in in_use or self._place.models.served:
+            metrics.MODEL.labels(trained.detector, trained.version).set(1)
 
     def _fail(self, error: BaseException) -> None:
         """Commit nothing more: the engine may have stopped half-way through a batch."""

@@ -5,20 +5,21 @@ Faust's own makes four tasks per record, and commits offsets whether or not even
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
-from aiokafka import TopicPartition, errors
+from aiokafka import OffsetAndMetadata, TopicPartition, errors
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
 from offkilter.errors import InputError
 from offkilter.kafka.refusals import AccessDeniedError
-from offkilter.worker.outbox import Consumed
+from offkilter.readings.samples import Consumed
 
 log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
 
@@ -53,10 +54,7 @@ class PassThrough(faust.Schema[None, Fetch]):
 
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
-        consumer = super()._create_worker_consumer(transport)
-        consumer._isolation_level = "read_committed"
-        consumer._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
-        return consumer
+        return _tuned(super()._create_worker_consumer(transport))
 
     async def on_thread_stop(self) -> None:
         with suppress(asyncio.CancelledError):  # aiokafka's own, from a fetch it was about to retry
@@ -67,9 +65,10 @@ class FetchConsumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.cursors: set[Cursor] = set()  # only these are fetched
+        self.turned_at = time.monotonic()  # when Faust last asked for fetches
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        generation = self.app.consumer_generation_id
+        generation, self.turned_at = self.app.consumer_generation_id, time.monotonic()
         cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
         for fetch in await self._next_fetches(cursors):
             tp = fetch.cursor.partition
@@ -90,18 +89,37 @@ class FetchConsumer(driver.Consumer):
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would take the absence of its own commits for a stall."""
 
+    def plain_client(self) -> Any:
+        """An aiokafka consumer with the same connection, for the caller's loop and in no group."""
+        return _tuned(self._thread._create_client_consumer(cast(FetchTransport, self.transport)))
+
     async def first_offset(self, tp: TP) -> int:
         """Where a group with no stored state starts: its own offset, or else the earliest."""
+        if (offset := (await self.committed([tp])).get(tp)) is not None:
+            return offset
         client, partition = self._thread._ensure_consumer(), TopicPartition(*tp)
-        offset: int | None = await self._in_thread(client.committed(partition))
-        return (await self.earliest_offsets(partition))[partition] if offset is None else offset
+        return int((await self._in_thread(client.beginning_offsets([partition])))[partition])
 
-    async def report_progress(self, tp: TP, offset: int) -> bool:
-        """Commit the group's offset, which is there for lag monitors. False if that failed."""
-        commit = self._thread._ensure_consumer().commit({TopicPartition(*tp): offset})
+    async def end_offsets(self, partitions: Sequence[TP]) -> dict[TP, int]:
+        asking = self._thread._ensure_consumer().end_offsets(
+            [TopicPartition(*p) for p in partitions]
+        )
+        return {TP(*tp): end for tp, end in (await self._in_thread(asking)).items()}
+
+    async def committed(self, partitions: Sequence[TP]) -> dict[TP, int]:
+        coordinator = self._thread._ensure_consumer()._coordinator
+        found = await self._in_thread(coordinator.fetch_committed_offsets(partitions))
+        return {TP(*tp): each.offset for tp, each in found.items()}
+
+    async def report_progress(self, offsets: dict[TP, int]) -> bool:
+        """Commit the group's offsets, which are there for lag monitors. False if that failed."""
+        client = self._thread._ensure_consumer()
+        assignment = getattr(client._subscription.subscription, "assignment", None)
+        wanted = {TopicPartition(*tp): OffsetAndMetadata(at, "") for tp, at in offsets.items()}
         try:
             async with asyncio.timeout(2):
-                await self._in_thread(commit)
+                # Not `commit`, which refuses the router's partitions since they are not assigned.
+                await self._in_thread(client._coordinator.commit_offsets(assignment, wanted))
         except (errors.KafkaError, TimeoutError):
             return False
         return True
@@ -132,11 +150,10 @@ class FetchConsumer(driver.Consumer):
         except errors.ConsumerStoppedError:
             raise
         except Exception as error:
-            # A coordinator that has just moved gives errors that aiokafka has no class for.
-            if type(error) is errors.KafkaError or getattr(error, "retriable", False):
+            if is_passing(error):
                 log.warning("reading from Kafka failed; trying again: %s", error)
             else:
-                await self.app.crash(_explained(error))
+                await self.app.crash(explained(error))
             await self.sleep(0.5)
             return []
 
@@ -154,9 +171,11 @@ class FetchConsumer(driver.Consumer):
             if assignment.state_value(tp)._position != cursor.offset:
                 client.seek(tp, cursor.offset)
         try:
-            found = await _unpack(client, list(wanted))
+            found = await unpack(client, list(wanted), _UNPACKED_BYTES)
         except errors.OffsetOutOfRangeError as error:
-            return [await self._skip_removed(wanted[tp]) for tp in error.args[0]]
+            found = {}
+            for tp in error.args[0]:
+                client.seek(tp, await skip_removed(client, tp, wanted[tp].offset))
         if not assignment.active:
             return []
         fetches = []
@@ -166,37 +185,53 @@ class FetchConsumer(driver.Consumer):
                 cursor.offset = end
         return fetches
 
-    async def _skip_removed(self, cursor: Cursor) -> Fetch:
-        tp, start = TopicPartition(*cursor.partition), cursor.offset
-        earliest = (await self._thread._ensure_consumer().beginning_offsets([tp]))[tp]
-        if earliest <= start:
-            raise InputError(
-                f"{tp.topic} partition {tp.partition} ends before the stored offset {start}: "
-                "if the topic was made anew, use another --group"
-            )
-        log.error(
-            "%s partition %d: retention removed %d record(s) from offset %d that were still needed",
-            *(tp.topic, tp.partition, earliest - start, start),
+
+def _tuned(client: Any) -> Any:
+    client._isolation_level = "read_committed"
+    client._enable_auto_commit = False
+    client._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
+    return client
+
+
+async def skip_removed(client: Any, tp: TopicPartition, wanted: int) -> int:
+    """Where to go on from, when the wanted offset is out of range."""
+    earliest: int = (await client.beginning_offsets([tp]))[tp]
+    if earliest <= wanted:
+        raise InputError(
+            f"{tp.topic} partition {tp.partition} ends before the stored offset {wanted}: "
+            "if the topic was made anew, use another --group"
         )
-        cursor.offset = earliest
-        return Fetch(cursor, start, earliest, [])
+    log.error(
+        "%s partition %d: retention removed %d record(s) from offset %d that were still needed",
+        *(tp.topic, tp.partition, earliest - wanted, wanted),
+    )
+    return earliest
 
 
-async def _unpack(client: Any, partitions: list[Any]) -> dict[Any, list[Consumed]]:
+async def unpack(client: Any, partitions: list[Any], budget: int) -> dict[Any, list[Consumed]]:
+    """The records that have been fetched, up to about `budget` bytes."""
     found: dict[Any, list[Consumed]] = {}
-    size = 0
-    while size < _UNPACKED_BYTES and (
+    while budget > 0 and (
         taken := await client.getmany(
             *partitions, timeout_ms=0 if found else 200, max_records=_SLICE_RECORDS
         )
     ):
         for tp, records in taken.items():
             found.setdefault(tp, []).extend(records)
-            size += sum(map(_value_size, records)) + _BYTES_PER_RECORD * len(records)
+            budget -= size_of(records)
     return found
 
 
-def _explained(error: Exception) -> Exception:
+def size_of(records: Sequence[Consumed]) -> int:
+    return int(sum(map(_value_size, records))) + _BYTES_PER_RECORD * len(records)
+
+
+def is_passing(error: Exception) -> bool:
+    """A coordinator that has just moved gives errors that aiokafka has no class for."""
+    return type(error) is errors.KafkaError or getattr(error, "retriable", False)
+
+
+def explained(error: Exception) -> Exception:
     match error:
         case errors.GroupAuthorizationFailedError():
             return AccessDeniedError("Kafka denies joining the group")

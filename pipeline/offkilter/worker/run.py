@@ -4,20 +4,19 @@ import asyncio
 import logging
 import signal
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from offkilter.engine.engine import Engine
-from offkilter.engine.trained import Trained
+from offkilter.engine.graphs import load_graph
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.refusals import AccessDeniedError
-from offkilter.readings.columns import Readings
 from offkilter.worker.app import ScoringApp
 from offkilter.worker.logs import quieten_libraries
 from offkilter.worker.memory import collect_seldom, share_one_heap
+from offkilter.worker.models import Models, Route, fetch_model, try_out
 from offkilter.worker.probes import serve_probes
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.topics import needs, prepare_topics
@@ -27,43 +26,38 @@ log = logging.getLogger(__name__)
 _STOP_SECONDS = 10
 
 
-def run_worker(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
+def run_worker(routes: Sequence[Route], settings: WorkerSettings, cluster: Cluster) -> None:
     """Returns after SIGTERM or SIGINT; raises after any failure."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is work to commit
     quieten_libraries()
     share_one_heap()
     try:
-        _run(trained, settings, cluster)
+        _run(routes, settings, cluster)
     except AccessDeniedError as error:
         raise AccessDeniedError(f"{error}. {needs(settings)}") from error
 
 
-def _run(trained: Trained, settings: WorkerSettings, cluster: Cluster) -> None:
-    engine = Engine(trained, device=settings.device)
+def _run(routes: Sequence[Route], settings: WorkerSettings, cluster: Cluster) -> None:
+    models = Models(routes, settings, partial(fetch_model, cluster, settings))
+    for trained in models.served:
+        load_graph(trained.graphs["score"], settings.device)  # a wrong device shows at once
     partitions = prepare_topics(settings, cluster)
-    _compile(engine)
-    log.info(
-        "model %s %s on %s, with %d bytes of state for each asset",
-        *(trained.detector, trained.version, engine.device, engine.fleet.bytes_per_asset),
-    )
+    for trained in models.served:  # before joining the group, which a long pause would lose
+        engine = try_out(trained, settings.device)
+        log.info(
+            "model %s %s on %s, with %d bytes of state for each asset",
+            *(trained.detector, trained.version, engine.device, engine.fleet.layout.itemsize),
+        )
     collect_seldom()
-    asyncio.run(_serve(trained, settings, cluster, partitions))
-
-
-def _compile(engine: Engine) -> None:
-    """Load the compiled steps before joining the group, which a long pause would lose."""
-    trained = engine.trained
-    rows = np.zeros(trained.rules.history_rows + 1, np.int64)
-    values = np.tile(trained.normal.centre, (len(rows), 1))
-    engine.step(Readings(trained.sensors, ["warm-up"], rows, rows, values))
+    asyncio.run(_serve(models, settings, cluster, partitions))
 
 
 async def _serve(
-    trained: Trained, settings: WorkerSettings, cluster: Cluster, partitions: int
+    models: Models, settings: WorkerSettings, cluster: Cluster, partitions: dict[str, int]
 ) -> None:
-    app = ScoringApp(trained, settings, cluster, partitions)
+    app = ScoringApp(models, settings, cluster, partitions)
     # A thread for each owner, so that one partition's restore holds up no other's alerts.
-    app.loop.set_default_executor(ThreadPoolExecutor(partitions + 1))
+    app.loop.set_default_executor(ThreadPoolExecutor(partitions[settings.scored] + 1))
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         app.loop.add_signal_handler(number, told_to_stop.set)
@@ -79,12 +73,13 @@ async def _serve(
         await app.retire()
 
     async with AsyncExitStack() as stack:
-        if settings.http_port is not None:
-            probes = serve_probes("127.0.0.1", settings.http_port, lambda: app.ready, lambda: True)
+        if (port := settings.http_port) is not None:
+            probes = serve_probes(settings.http_host, port, lambda: app.ready, lambda: app.alive)
             await stack.enter_async_context(probes)
-        scoring = asyncio.create_task(score())
+        scoring, watching = asyncio.create_task(score()), asyncio.create_task(app.watch())
         endings: list[asyncio.Future[Any]] = [asyncio.create_task(retire()), app.failure]
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        watching.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(app.stop(), _STOP_SECONDS)
         scoring.cancel()

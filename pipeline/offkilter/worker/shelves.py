@@ -25,6 +25,10 @@ def shelve(changelog: Iterable[Message]) -> Shelf:
     return shelf
 
 
+def keys_on(shelf: Shelf) -> list[str]:
+    return [key for (key,) in shelf.execute("SELECT key FROM entries")]
+
+
 def partition_of(key: str) -> int:
     return int(key.partition("/")[0])
 
@@ -54,7 +58,7 @@ class Shelves(MutableMapping[str, bytes]):
 
     def __iter__(self) -> Iterator[str]:
         for shelf in self.by_partition.values():
-            yield from (key for (key,) in shelf.execute("SELECT key FROM entries").fetchall())
+            yield from keys_on(shelf)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

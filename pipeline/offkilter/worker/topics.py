@@ -13,26 +13,33 @@ from offkilter.worker.settings import WorkerSettings
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 1_000_000  # the most that the producer sends at once
-_ROOMY = {"max_message_bytes": "1048588"}  # Kafka's own default, which a broker may have lowered
+ROOMY = {"max_message_bytes": "1048588"}  # Kafka's own default, which a broker may have lowered
 _SEGMENT_BYTES = 2**26  # only closed segments are compacted, and a new owner reads all the rest
 
 
-def prepare_topics(settings: WorkerSettings, cluster: Cluster) -> int:
-    """Returns the input's number of partitions."""
-    topics = [settings.input, settings.output, settings.dead_letters, settings.changelog]
-    if len(set(topics)) < len(topics):
+def prepare_topics(settings: WorkerSettings, cluster: Cluster) -> dict[str, int]:
+    """Returns the number of partitions of each topic that is read."""
+    if not settings.inputs or len(set(settings.topics)) < len(settings.topics):
         raise InputError(
-            "--input, --output and the group's own topics must all differ: " + ", ".join(topics)
+            "--input, --output and the group's own topics must all differ: "
+            + ", ".join(settings.topics)
         )
-    partitions = cluster.ensure_topic(settings.input)
-    cluster.ensure_topic(settings.output, partitions, cleanup_policy="delete")
-    cluster.ensure_topic(settings.dead_letters, 1, cleanup_policy="delete", **_ROOMY)
+    sizes = {topic: cluster.ensure_topic(topic) for topic in settings.inputs}
+    if settings.rekeys:
+        sizes[settings.scored] = cluster.ensure_topic(
+            settings.scored, max(sizes.values()), cleanup_policy="delete", **ROOMY
+        )
+    partitions = sizes[settings.scored]
+    for topic in filter(None, (settings.output, settings.scores)):
+        cluster.ensure_topic(topic, partitions, cleanup_policy="delete")
+    for topic in settings.dead_letters, settings.traces:
+        cluster.ensure_topic(topic, 1, cleanup_policy="delete", **ROOMY)
     stored = cluster.ensure_topic(
         settings.changelog,
         partitions,
         cleanup_policy="compact",
         segment_bytes=str(_SEGMENT_BYTES),
-        **_ROOMY,
+        **ROOMY,
     )
     if stored != partitions:
         raise misplaced_state(settings, partitions, stored)
@@ -41,34 +48,41 @@ def prepare_topics(settings: WorkerSettings, cluster: Cluster) -> int:
     if found.controller_id in found.brokers:  # the embedded broker has none, and would not answer
         _check_rights(settings, admin)
         _check_settings(settings, admin)
-    return partitions
+    return sizes
 
 
 def misplaced_state(settings: WorkerSettings, partitions: int, stored: int) -> InputError:
     return InputError(
-        f"{settings.input} has {partitions} partitions but {settings.changelog} has {stored}, "
+        f"{settings.scored} has {partitions} partitions but {settings.changelog} has {stored}, "
         "so assets are no longer beside their state: start afresh with another --group"
     )
 
 
 def needs(settings: WorkerSettings) -> str:
     """What to ask of the cluster's administrator."""
+    rights = ", ".join(
+        f"{topic} ({', '.join(right.name.title() for right in wanted)})"
+        for topic, wanted in _rights(settings).items()
+    )
     return (
-        f"The worker needs the topics {settings.input} (Read), {settings.output} (Write), "
-        f"{settings.dead_letters} (Write) and {settings.changelog} (Read, Write, DescribeConfigs; "
-        f"cleanup.policy=compact, as many partitions as {settings.input}); Read on the group "
+        f"The worker needs the topics {rights}; {settings.changelog} with DescribeConfigs, "
+        f"cleanup.policy=compact and as many partitions as {settings.scored}; Read on the group "
         f"{settings.group}; and Write on transactional ids with the prefix {settings.group}-"
     )
 
 
+def _rights(settings: WorkerSettings) -> dict[str, list[AclOperation]]:
+    read = {*settings.inputs, settings.scored, settings.changelog}
+    return {
+        topic: [AclOperation.READ] * (topic in read)
+        + [AclOperation.WRITE] * (topic in settings.written)
+        for topic in settings.topics
+    }
+
+
 def _check_rights(settings: WorkerSettings, admin: AdminClient) -> None:
     """Now, since a missing right to write would otherwise show only at the first incident."""
-    wanted = {
-        settings.input: [AclOperation.READ],
-        settings.output: [AclOperation.WRITE],
-        settings.dead_letters: [AclOperation.WRITE],
-        settings.changelog: [AclOperation.READ, AclOperation.WRITE],
-    }
+    wanted = _rights(settings)
     answers = admin.describe_topics(
         TopicCollection(list(wanted)), include_authorized_operations=True, request_timeout=TIMEOUT
     )
@@ -84,7 +98,10 @@ def _check_rights(settings: WorkerSettings, admin: AdminClient) -> None:
 
 
 def _check_settings(settings: WorkerSettings, admin: AdminClient) -> None:
-    for topic, policy in (settings.changelog, "compact"), (settings.dead_letters, "delete"):
+    deleting = [settings.dead_letters, settings.traces] + [settings.scored] * settings.rekeys
+    for topic, policy in (
+        {settings.changelog: "compact"} | dict.fromkeys(deleting, "delete")
+    ).items():
         if not (config := _config(admin, topic, required=topic == settings.changelog)):
             continue
         if config.get("cleanup.policy", policy) != policy:

@@ -1,0 +1,59 @@
+"""`offkilter model`."""
+
+from collections import Counter
+from typing import Annotated
+
+from typer import Argument, Option
+
+from offkilter.cli.connection import connecting
+from offkilter.cli.operate import WAIT_SECONDS, Group, Wait, commander, tell
+from offkilter.cli.output import printable
+from offkilter.kafka.cluster import Cluster
+
+
+@connecting
+def show(cluster: Cluster, group: Group = "offkilter") -> None:
+    """List the group's models, the one that takes precedence first."""
+    reader = commander(cluster, group)
+    blueprints, progress = reader.census.blueprints, reader.progress
+    detectors = {blueprint.version: blueprint.detector for blueprint in blueprints.values()}
+    served = (blueprints.get(entry.model) for entry in reader.census.assets.values())
+    counts = Counter(blueprint.version for blueprint in served if blueprint)
+    for how, rollouts in ("promoted", progress.promoted[::-1]), ("started with", progress.routes):
+        for pattern, version in rollouts:
+            name = f"{detectors.get(version, '')} {version}".strip()
+            print(printable(f"{name}  for {pattern}  {how}  holds {counts[version]} asset(s)"))
+
+
+@connecting
+def promote(
+    model: Annotated[str, Argument(help="The model's folder or URI.")],
+    cluster: Cluster,
+    assets: Annotated[str, Option(metavar="PATTERN", help="Such as pump-*.")] = "*",
+    group: Group = "offkilter",
+    wait: Wait = WAIT_SECONDS,
+) -> None:
+    """Have running workers take a new model. Windows and open incidents carry over."""
+    from offkilter.model.location import load_model
+
+    trained = load_model(model)
+    obeyed = commander(cluster, group, wait).promote(trained, assets)
+    tell(obeyed, f"{trained.detector} {trained.version} serves {assets}")
+
+
+@connecting
+def rollback(
+    cluster: Cluster,
+    assets: Annotated[
+        str | None, Option(metavar="PATTERN", help="That of the promotion; by default the latest.")
+    ] = None,
+    group: Group = "offkilter",
+    wait: Wait = WAIT_SECONDS,
+) -> None:
+    """Undo a promotion, so that its assets go back to the model that they had."""
+    sender = commander(cluster, group, wait)
+    rollout = sender.latest_promotion(assets)
+    tell(sender.roll_back(rollout), f"{rollout.version} no longer serves {rollout.pattern}")
+
+
+COMMANDS = [show, promote, rollback]
