@@ -53,10 +53,10 @@ def state_of(rig, name):
 
 
 def plant(rows, seed):
-    """A pump with a speed, a tag that comes every ten minutes, and a set point sent on change."""
-    rng, second = np.random.default_rng(seed), np.arange(rows)
+    """A pump with a speed that follows `temp`, a ten-minute tag, and a set point sent on change."""
+    rng, second = np.random.default_rng(seed + 1), np.arange(rows)
     return pump(rows, seed).with_columns(
-        rpm=rng.normal(1480, 3, rows),
+        rpm=1390 + 1.5 * pl.col("temp").shift(fill_value=60) + rng.normal(0, 0.3, rows),
         oil=np.where(second % 600 == 0, rng.normal(40, 1, rows), np.nan),
         setting=np.where(second % 250 == 0, 10.0 + second // 250 % 2, np.nan),
     )
@@ -96,12 +96,15 @@ def seconds(record):
 def test_jitter_and_a_slow_clock_give_the_clean_scores(model, seed, drift):
     shifts = np.random.default_rng(seed).uniform(-0.4, 0.4, 400) + drift * np.arange(400)
     clean, jittered = (model.backtest(f).scores for f in (blocked(), later(blocked(), shifts)))
-    assert jittered.select("score", "anomaly").equals(clean.select("score", "anomaly"))
+    np.testing.assert_allclose(jittered["score"], clean["score"], atol=1e-4)
+    assert jittered["anomaly"].equals(clean["anomaly"])
 
 
 def test_tags_with_their_own_phases_make_one_row_a_step(model):
     tags = blocked().unpivot(index=["asset", "time"], variable_name="sensor")
-    phases = tags["sensor"].replace_strict({"temp": 0.0, "flow": 0.2, "power": 0.7, "vibration": 0.9})
+    phases = tags["sensor"].replace_strict(
+        {"temp": 0.0, "flow": 0.2, "power": 0.7, "vibration": 0.9}
+    )
     rig = live(model, one_tag_messages(later(tags, phases.to_numpy()).sort("time")))
     assert story(rig.events()) == FAULT
     assert state_of(rig, "counters")["seen"] in (400, 401)

@@ -11,7 +11,8 @@ from offkilter.engine.alarms import RELEASE
 from offkilter.engine.timing import SECOND, Timing
 from offkilter.engine.trained import Rules, Trained
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.columns import Array
+from offkilter.readings.columns import Array, Readings
+from offkilter.readings.samples import BAD
 from offkilter_training.detector import Detector
 from offkilter_training.gridding import ALWAYS
 from offkilter_training.history import Split
@@ -19,10 +20,16 @@ from offkilter_training.history import Split
 _WEEK = 7 * 24 * 3600e6
 _NEVER = 1e30  # a threshold that no score reaches
 _LEAST_CALM = 0.4
+_MOST_TRIED, _TRIED_ROWS = 64, 300
 _DOUBT = 8  # over the root of the row count: a short history has not shown all that is normal
 
 
-def calibrate(trained: Trained, split: Split, detector: Detector[Any]) -> Rules:
+def calibrate(trained: Trained, split: Split, detector: Detector[Any]) -> Trained:
+    normal = trained.normal._replace(leeway=_leeway(trained, split))
+    return dataclasses.replace(trained, rules=_rules(trained, split, detector), normal=normal)
+
+
+def _rules(trained: Trained, split: Split, detector: Detector[Any]) -> Rules:
     """The rules, with a threshold that normal rows pass about as often as the user allows.
 
     That is far rarer than once in the rows at hand, so the step from their top tenth to their top
@@ -53,15 +60,43 @@ def _sustained_scores(trained: Trained, split: Split) -> Array:
 
     values = np.where(split.normal[:, None], split.readings.values, np.nan)
     readings = dataclasses.replace(split.readings, values=values).take(needed)
+    scores = np.full(len(needed), np.nan)
+    scores[needed] = _raw_scores(trained, readings)
+    return np.asarray(scores[ends[:, None] - np.arange(rules.open_rows)].min(axis=1))
+
+
+def _leeway(trained: Trained, split: Split) -> Array:
+    """A sensor that helps to forecast the others must not raise an anomaly by going missing.
+
+    Among very many sensors, others stand in for it well enough.
+    """
+    sensors, history = len(trained.sensors), trained.rules.history_rows
+    if not 1 < sensors <= _MOST_TRIED:
+        return trained.normal.leeway
+    end = split.window_ends(history + 1, held_out=True)[-1] + 1
+    span = next(span for span in split.spans if end <= span.stop)
+    whole = split.readings.take(slice(max(end - history - _TRIED_ROWS, span.start), end))
+    usual = _usual_score(trained, whole)
+    leeway = np.ones(sensors, np.float32)
+    for sensor in range(sensors):
+        values = np.where(np.arange(sensors) == sensor, BAD, whole.values)
+        leeway[sensor] = _usual_score(trained, dataclasses.replace(whole, values=values)) / usual
+    return np.fmax(leeway, 1)
+
+
+def _usual_score(trained: Trained, readings: Readings) -> float:
+    return max(float(np.quantile(np.nan_to_num(_raw_scores(trained, readings)), 0.95)), 1e-6)
+
+
+def _raw_scores(trained: Trained, readings: Readings) -> Array:
+    """The detector's own, with no alarm to stop it learning."""
     silent = dataclasses.replace(
         trained,
-        rules=rules._replace(threshold=_NEVER),
+        rules=trained.rules._replace(threshold=_NEVER),
         timing=Timing(),  # the rows are on the grid already
         normal=trained.normal._replace(
             step_limit=np.full_like(trained.normal.noise, _NEVER),
             stuck_rows=np.full_like(trained.normal.stuck_rows, ALWAYS),
         ),
     )
-    scores = np.full(len(needed), np.nan)
-    scores[needed] = run_backtest(silent, readings).scores["score"].to_numpy() * _NEVER
-    return np.asarray(scores[ends[:, None] - np.arange(rules.open_rows)].min(axis=1))
+    return np.asarray(run_backtest(silent, readings).scores["score"].to_numpy() * _NEVER)

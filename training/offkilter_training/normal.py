@@ -74,6 +74,7 @@ def measure_normal(
         "relations": _relations(rows, drift, scaled.constant),
         "start_gain": start_gain,
         "start_limit": start_limit,
+        "leeway": np.ones_like(noise),  # until calibrated
         "weights": weights,
         "memory": memory,
     }

@@ -1,6 +1,5 @@
 """From history to a model: prepare, fit, export, calibrate."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -72,7 +71,7 @@ def train_detector(
             "findings": detector.findings(),
         },
     )
-    return versioned(dataclasses.replace(trained, rules=calibrate(trained, split, detector)))
+    return versioned(calibrate(trained, split, detector))
 
 
 def build_detector(name: str, sensors: Sequence[str], settings: Mapping[str, Any]) -> Detector[Any]:

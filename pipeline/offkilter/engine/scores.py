@@ -71,7 +71,9 @@ def score_rows(
                 continue
             score = raw_score[asset, step] / rules.threshold
             if stale:
-                score *= _without_stand_ins(evidence[asset, step], state.probes[slot])
+                score *= _without_stand_ins(
+                    evidence[asset, step], state.probes[slot], normal.leeway
+                )
             batch.score[row] = score if math.isfinite(score) else BROKEN_SCORE
 
             # Sensors that have plainly moved are to blame. If none has, the detector knows best.
@@ -87,10 +89,10 @@ def score_rows(
 
 
 @compiled
-def _without_stand_ins(evidence: Array, probes: Array) -> float:
+def _without_stand_ins(evidence: Array, probes: Array, leeway: Array) -> float:
     """Strike out the evidence of made-up values. Returns the share of the score that is left."""
-    total = evidence.sum()
+    total, most = evidence.sum(), 1.0
     for sensor in range(len(evidence)):
         if probes[sensor].stale:
-            evidence[sensor] = 0
-    return math.sqrt(evidence.sum() / total) if total > 0 else 1.0
+            evidence[sensor], most = 0, max(most, leeway[sensor])
+    return (math.sqrt(evidence.sum() / total) if total > 0 else 1.0) / most

@@ -39,6 +39,7 @@ class Normal(NamedTuple):
     start_limit: Array  # [2, sensors] and the most that may be taken
     hold_rows: Array  # int64, how long a value stands when no new one comes
     stuck_rows: Array  # int64, how many repeats of a value show that its sensor is stuck
+    leeway: Array  # how many times higher normal rows score without the sensor
     weights: Array  # [weights] each asset's first copy of what the `learn` graph adapts
     memory: Array  # [memory] each asset's first copy of what the `score` graph carries
 
