@@ -20,6 +20,17 @@ channels:
         contentType: application/cloudevents+json
         payload:
           $ref: event.schema.json
+      audit:
+        contentType: application/cloudevents+json
+        payload:
+          $ref: audit.schema.json
+  scores:
+    address: null
+    description: The topic that --scores-topic names, if any. Keyed by asset.
+    messages:
+      score:
+        payload:
+          $ref: score.schema.json
   deadLetters:
     address: offkilter-dead-letters
     description: Refused records, with their original key and value.
@@ -45,6 +56,10 @@ operations:
     action: send
     channel:
       $ref: "#/channels/events"
+  publishScores:
+    action: send
+    channel:
+      $ref: "#/channels/scores"
   refuse:
     action: send
     channel:

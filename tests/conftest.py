@@ -21,6 +21,12 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def candidate():
+    """Another detector, with another history of the same `pump`."""
+    return train(pump(2000, seed=101), "baseline")
+
+
+@pytest.fixture(scope="session")
 def model_folder(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "pump"
     model.save(folder)

@@ -1,5 +1,7 @@
 """The demo tells its story, with a model that this project's training makes."""
 
+import os
+import signal
 from datetime import datetime, timedelta
 
 import offkilter
@@ -8,7 +10,9 @@ from offkilter.demo import fleet
 from offkilter.demo.stream import MODEL
 from offkilter.model.backtest import run_backtest
 from offkilter_training.training import train_detector
+from tests.support.browser import chromium
 from tests.support.command import offkilter as command
+from tests.support.console import running
 from tests.support.plant import outline
 
 
@@ -27,6 +31,16 @@ def test_demo_prints_the_faults_and_not_the_drift():
     assert sorted(line.split("score")[0] for line in printed) == [
         event_line(event).split("score")[0] for event in events
     ]
+
+
+def test_demo_shows_itself_in_the_console_and_ends_on_ctrl_c():
+    with running("demo", "--console", "--port", 0) as (demo, address), chromium() as browser:
+        page = browser.new_page()
+        page.goto(address)
+        page.get_by_role("link", name="6 scoring").wait_for(timeout=120_000)
+        os.killpg(demo.pid, signal.SIGINT)
+        assert demo.wait(30) == 0
+        assert "Traceback" not in demo.stderr.read()
 
 
 def test_the_drift_would_trouble_a_frozen_model():

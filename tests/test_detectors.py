@@ -12,6 +12,7 @@ import offkilter
 from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Graph
 from offkilter.readings.frames import Layout, read_frame
+from offkilter.readings.samples import Samples
 from offkilter_training import export, train, training
 from offkilter_training.detectors import DETECTORS
 from tests.support.cuda import beyond_cuda, on_cuda
@@ -101,8 +102,11 @@ def test_batching_changes_nothing(name):
     other = with_set_point(pump(400, 5, "other"))[9:]
     mixed = pl.concat([FAULTY, other]).sort("time")
     readings, engine = read_frame(mixed, Layout()), Engine(model.trained)
-    outcomes = [engine.step(readings.take(slice(at, at + 7))) for at in range(0, len(mixed), 7)]
-    scores = np.concatenate([outcome.score for outcome in outcomes])
+    batches = np.split(np.arange(len(mixed)), range(7, len(mixed), 7))
+    outcomes = [engine.step(Samples.of(readings.take(rows)), rows) for rows in batches]
+    scores = np.full(len(mixed), np.nan)
+    for outcome in outcomes:
+        scores[outcome.aligned.rows.origin] = outcome.score
     assert_close(scores[mixed["asset"] == "pump-1"], scores_of(model, FAULTY))
     events = [e for outcome in outcomes for e in outcome.events if e.subject == "pump-1"]
     assert_same_events(msgspec.to_builtins(events), model.backtest(FAULTY).events)
@@ -145,7 +149,7 @@ def test_state_stays_finite_after_wild_values(name):
     for row, wild in enumerate([1e200, np.nan, -np.inf, -1e200], start=100):
         frame = add(frame, "flow", wild, row, row + 1)
     engine = Engine(model.trained)
-    scores = engine.step(read_frame(frame, Layout())).score
+    scores = engine.step(Samples.of(read_frame(frame, Layout()))).score
     for field in ("rows", "level", "recent", "weights", "memory"):
         assert np.isfinite(getattr(engine.fleet.state, field)).all(), field
     assert np.isfinite(scores[model.trained.rules.history_rows :]).all()

@@ -207,6 +207,15 @@ def test_slow_tag_is_held_and_an_absent_one_is_named(plant_model):
     assert result.scores["score"].null_count() == 32
 
 
+@pytest.mark.parametrize("seed", range(2, 6))
+def test_slow_tags_usual_steps_are_quiet_and_its_fault_has_the_value_that_stands(plant_model, seed):
+    frame = add(plant(3000, seed), "oil", 30, 2400)
+    (event,) = plant_model.backtest(frame).events
+    oil = event["data"]["sensors"][0]
+    assert (oil["name"], row_of(event)) == ("oil", 2402)
+    assert oil["actual"] == pytest.approx(frame["oil"][2400], rel=1e-3)
+
+
 def test_value_is_held_for_a_bounded_time(plant_model):
     (event,) = plant_model.backtest(add(plant(3000, 1), "oil", np.nan, 1)).events
     assert story([event]) == [("missing", "opened", "oil")]

@@ -195,7 +195,7 @@ def test_a_long_table_with_qualities_and_repeats(read, caplog):
     rows = ["ts,point,v,quality", "1,ns=2;s=A,1,Good", "2,ns=2;s=A,2,Bad", "2,B,3,Good", "2,B,4,"]
     readings = read("\n".join(rows), sensor_column="point", value_column="v")
     assert readings.sensors == ["ns=2;s=A", "B"]
-    np.testing.assert_array_equal(readings.values, [[1, NAN], [NAN, 4]])
+    np.testing.assert_array_equal(readings.values, [[1, NAN], [np.inf, 4]])
     assert "bad quality" in caplog.text
     assert "gave way" in caplog.text
 

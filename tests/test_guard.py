@@ -173,5 +173,6 @@ def test_set_point_ignores_a_hair_and_reports_a_change(caplog):
 def test_weights_stay_bounded_and_finite():
     proposed = np.array([[0.3, 0.4], [30, 40], [np.nan, 0], [np.inf, 0]], np.float32)
     current = np.full_like(proposed, 0.1)
-    bounded = bound_weights(proposed, current, trained=np.zeros(2, np.float32), bound=1)
+    bounded, broken = bound_weights(proposed, current, trained=np.zeros(2, np.float32), bound=1)
+    assert broken == 2
     np.testing.assert_allclose(bounded, [[0.3, 0.4], [0.6, 0.8], [0.1, 0.1], [0.1, 0.1]], rtol=1e-6)

@@ -15,11 +15,19 @@ from pydantic_asyncapi.v3 import AsyncAPI
 from offkilter.engine.events import Event
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import Reading, encode_readings
+from offkilter.worker.commands import Audit
+from offkilter.worker.outbox import Score
 from offkilter.worker.settings import WorkerSettings
-from tests.support.plant import add, outline, pump
+from tests.support.plant import add, outline, pump, records
+from tests.support.rig import Rig
 
 FOLDER = Path(__file__).parents[1] / "schemas"
-MESSAGES = {"reading.schema.json": Reading, "event.schema.json": Event}
+MESSAGES = {
+    "reading.schema.json": Reading,
+    "event.schema.json": Event,
+    "audit.schema.json": Audit,
+    "score.schema.json": Score,
+}
 
 
 def schema_of(message):
@@ -47,6 +55,19 @@ def test_real_messages_fit_their_schemas(model):
         assert JSONFormat().read(CloudEvent, json.dumps(event)).get_subject() == "pump-1"
 
 
+def test_audits_and_scores_fit_their_schemas(model):
+    rig = Rig(model.trained, scores="scores")
+    rig.send_records(records(pump(40)))
+    rig.command("freeze", "pump-1")
+    rig.finish()
+    (audit,) = rig.published(rig.settings.output)
+    jsonschema.validate(audit, published("audit.schema.json"))
+    assert JSONFormat().read(CloudEvent, json.dumps(audit)).get_type() == "offkilter.asset.frozen"
+    warming, *_, scored = rig.published("scores")
+    for score in warming, scored:
+        jsonschema.validate(score, published("score.schema.json"))
+
+
 def test_asyncapi_names_the_default_topics_and_the_schemas():
     document = yaml.safe_load((FOLDER / "asyncapi.yaml").read_text())
     AsyncAPI.model_validate(document)
@@ -55,6 +76,7 @@ def test_asyncapi_names_the_default_topics_and_the_schemas():
         defaults.input,
         defaults.output,
         defaults.dead_letters,
+        None,  # scores have no topic by default
     }
     messages = [
         message for channel in channels.values() for message in channel["messages"].values()

@@ -58,6 +58,7 @@ def grant_topics(kafka, site):
     prepare_topics(site.settings, site.cluster)
     kafka.grant("topic", site.settings.input, "read")
     kafka.grant("topic", site.settings.output, "write")
+    kafka.grant("topic", site.settings.traces, "write")
     kafka.grant("topic", site.settings.changelog, "read", "write", "describe_configs")
 
 

@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -161,7 +162,8 @@ def _jars():
     if not folder.exists():
         partial = folder.with_suffix(".partial")
         copy = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", POM, *copy], check=True)
+        maven = ["mvn", "--quiet", "--batch-mode", "--file", POM, *copy]
+        subprocess.run(maven, check=True, stdout=sys.__stderr__)  # stdout is for the address
         partial.rename(folder)
     return folder
 

@@ -6,6 +6,8 @@ import re
 import subprocess
 import uuid
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import replace
+from operator import ge
 from pathlib import Path
 
 from confluent_kafka import (
@@ -53,6 +55,12 @@ class Site(AbstractContextManager):
         self._group_reader.close()
         if self.workers:
             print(self.log.read_text())  # shown if the test fails
+
+    def expect_rekeying(self):
+        self.settings = replace(self.settings, rekey=True)
+
+    def read_input_of(self, other):
+        self.settings = replace(self.settings, input=other.settings.input)
 
     def run_options(self):
         settings = self.settings
@@ -104,17 +112,14 @@ class Site(AbstractContextManager):
 
         return wait_until(known, f"the ends of {topic}")
 
-    def group_offsets(self):
-        partitions = [TopicPartition(self.settings.input, number) for number in self.partitions]
+    def group_offsets(self, topic=None):
+        partitions = [TopicPartition(topic or self.settings.input, n) for n in self.partitions]
         return [max(found.offset, 0) for found in self._group_reader.committed(partitions, 5)]
 
-    def wait_until_scored(self):
+    def wait_until_scored(self, *more_inputs):
         """Everything that has been produced by now, though more may follow."""
-        ends = self.ends(self.settings.input)
-        self._wait(
-            lambda: all(done >= end for done, end in zip(self.group_offsets(), ends, strict=True)),
-            "the group's offsets to reach the end",
-        )
+        for topic in dict.fromkeys([self.settings.input, *more_inputs, self.settings.scored]):
+            self._wait_for_end(topic)
 
     def members(self):
         return len(self._group().members)
@@ -156,6 +161,10 @@ class Site(AbstractContextManager):
         latest = {m.key().decode(): m.value() for m in self.snapshot(self.settings.changelog)}
         table = {key: value for key, value in latest.items() if value is not None}
         return [Stored(table, number) for number in self.partitions]
+
+    def _wait_for_end(self, topic):
+        ends = self.ends(topic)
+        self._wait(lambda: all(map(ge, self.group_offsets(topic), ends)), f"the end of {topic}")
 
     def _limit(self, topic, size):
         change = AlterConfigOpType.SET

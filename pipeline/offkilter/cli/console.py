@@ -13,6 +13,8 @@ from offkilter.kafka.cluster import EVENTS_TOPIC, Cluster
 
 log = logging.getLogger(__name__)
 
+Port = Annotated[int, Option(min=0, max=65535, help="The console's port; 0 picks one.")]
+
 
 @connecting
 def console(
@@ -20,7 +22,7 @@ def console(
     topic: Annotated[str, Option(help="The topic of events.")] = EVENTS_TOPIC,
     group: Annotated[str, Option(help="The workers' group. It is not joined.")] = "offkilter",
     host: Annotated[str, Option(help="Where to listen. There is no login.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a port.")] = 8050,
+    port: Port = 8050,
 ) -> None:
     """Serve a read-only web page of the fleet and its incidents, until stopped."""
     from offkilter.console.server import open_console

@@ -5,14 +5,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from offkilter.demo.fleet import live
 from offkilter.kafka.cluster import Cluster
-from offkilter.kafka.embedded import embedded_cluster
 from offkilter.kafka.follow import follow, read_to_end
 from offkilter.kafka.replay import replay_readings
 from offkilter.worker.settings import WorkerSettings
@@ -21,19 +21,13 @@ MODEL = Path(__file__).with_name("model")
 
 _SETTINGS = WorkerSettings()
 _FIRST_ROWS = 120  # sent ahead, to learn when the worker is up: more than it holds back at first
-_SPEED = 24_000  # three days in about ten seconds
 
 
-def stream_fleet() -> Iterator[dict[str, Any]]:
-    """The worker's events as they arrive, until it has scored all of the fleet's readings."""
-    topics = [_SETTINGS.input, _SETTINGS.output, _SETTINGS.changelog, _SETTINGS.dead_letters]
-    with (
-        embedded_cluster(topics) as cluster,
-        _start_worker(cluster) as worker,
-        ThreadPoolExecutor() as pool,
-    ):
+def stream_fleet(cluster: Cluster, seconds: float) -> Generator[dict[str, Any], None, None]:
+    """The worker's events as they arrive, while the fleet's story is told in about `seconds`."""
+    with _start_worker(cluster) as worker:
         try:
-            feeding = pool.submit(_feed, cluster, worker)
+            feeding = _in_background(lambda: _feed(cluster, worker, seconds))
             seen = set()
             for message in follow(cluster, _SETTINGS.output, feeding.done):
                 seen.add(message.value())
@@ -47,14 +41,29 @@ def stream_fleet() -> Iterator[dict[str, Any]]:
             worker.kill()  # its state goes with the broker
 
 
+def _in_background(work: Callable[[], None]) -> Future[None]:
+    """Unlike an executor's, this thread does not hold up the exit after Ctrl-C."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
+
+
 def _start_worker(cluster: Cluster) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "offkilter", "run", "--model", str(MODEL)]
     # The user's own settings are for the user's own cluster.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OFFKILTER_")}
-    return subprocess.Popen([*command, "--brokers", cluster.brokers], env=environment)
+    options = ["--brokers", cluster.brokers, "--checkpoint-seconds", "2"]
+    return subprocess.Popen([*command, *options], env=environment)
 
 
-def _feed(cluster: Cluster, worker: "subprocess.Popen[bytes]") -> None:
+def _feed(cluster: Cluster, worker: "subprocess.Popen[bytes]", seconds: float) -> None:
     def wait_for_worker() -> None:
         while cluster.lag(_SETTINGS.group, _SETTINGS.input):
             if worker.poll() is not None:
@@ -62,7 +71,8 @@ def _feed(cluster: Cluster, worker: "subprocess.Popen[bytes]") -> None:
             time.sleep(0.2)
 
     readings = live()
+    speed = (readings.time[-1] - readings.time[0]) / 1e6 / seconds
     replay_readings(cluster, _SETTINGS.input, readings.take(slice(_FIRST_ROWS)))
     wait_for_worker()
-    replay_readings(cluster, _SETTINGS.input, readings.take(slice(_FIRST_ROWS, None)), _SPEED)
+    replay_readings(cluster, _SETTINGS.input, readings.take(slice(_FIRST_ROWS, None)), speed)
     wait_for_worker()

@@ -6,7 +6,7 @@ from offkilter.engine.batch import Batch, compiled
 from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, WEIGHT, State
-from offkilter.engine.trained import Rules
+from offkilter.engine.trained import Normal, Rules
 from offkilter.readings.columns import Array
 
 RELEASE = 0.8  # what has passed 1.0 counts until it falls below this, so that it does not flap
@@ -15,7 +15,9 @@ TAKEOVER = 2  # times the blame of the sensor that led the incident's last event
 
 
 @compiled
-def judge(state: State, rules: Rules, batch: Batch, turn: Turn, leaps: Array) -> list[Change]:
+def judge(
+    state: State, normal: Normal, rules: Rules, batch: Batch, turn: Turn, leaps: Array
+) -> list[Change]:
     """Go through the turn's scores one by one, and mark the rows that may be learned."""
     changes = []
     for asset, slot in enumerate(turn.slots):
@@ -39,7 +41,7 @@ def judge(state: State, rules: Rules, batch: Batch, turn: Turn, leaps: Array) ->
                     counters.settling = 0
                 counters.over += 1
                 counters.calm = 0
-                _gather(state, batch, slot, row)
+                _gather(state, normal, batch, slot, row, counters.filled - later)
                 if incident.open or counters.over >= rules.open_rows:
                     batch.anomaly[row] = True
                     if _has_new_leader(state, slot):
@@ -63,13 +65,17 @@ def _is_hidden(batch: Batch, row: int, sensor: int) -> bool:
 
 
 @compiled
-def _gather(state: State, batch: Batch, slot: int, row: int) -> None:
+def _gather(state: State, normal: Normal, batch: Batch, slot: int, row: int, place: int) -> None:
     """Add a row's blame to the incident, and keep the values of its worst row."""
     incident, gathered = state.incidents[slot, ANOMALY], state.evidence[slot, ANOMALY]
     for sensor in range(gathered.shape[1]):
         gathered[WEIGHT, sensor] += batch.blame[row, sensor]
         if batch.score[row] > incident.peak:
-            gathered[ACTUAL, sensor] = batch.values[row, sensor]
+            actual = batch.values[row, sensor]
+            if math.isnan(actual) and not batch.overdue[row, sensor]:  # the last value stands
+                held = state.rows[slot, place, sensor] + state.level[slot, sensor]
+                actual = held * normal.scale[sensor] + normal.centre[sensor]
+            gathered[ACTUAL, sensor] = actual
             gathered[EXPECTED, sensor] = batch.expected[row, sensor]
     incident.peak = max(incident.peak, batch.score[row])
 

@@ -113,7 +113,7 @@ class Engine:
             state.memory[turn.slots] = np.where(np.isfinite(memory), memory, 0)
         leaps = measure_leaps(state, normal, batch, turn, verdict["expected"])
         score_rows(state, normal, rules, batch, turn, verdict["score"], verdict["evidence"])
-        changes += judge(state, rules, batch, turn, leaps)
+        changes += judge(state, normal, rules, batch, turn, leaps)
         if self._learn:
             broken = self._update_weights(self._learn, turn.slots)
             batch.steps[TAKEN_STEPS] -= broken

@@ -61,6 +61,7 @@ class Baseline(Detector[SettingsT]):
         ends = _in_runs(ends, MOST_VALUES // len(self.sensors))
         constant, on_off = self._sort_sensors(history, ends)
         least_error = torch.where(on_off, ON_OFF_ERROR, torch.where(constant, 1, LEAST_ERROR))
+        least_error = torch.maximum(least_error, _slow_tag_steps(history) * self.gain)
 
         def describe(part: Tensor) -> tuple[Tensor, ...]:
             return self._describe(history.windows(part, length))
@@ -153,6 +154,14 @@ def cross_fit(
     folds = rows.tensor_split(FOLDS)
     misses = [miss(fit(rows[(rows < f[0]) | (rows > f[-1])]), f) for f in folds]
     return fit(rows), torch.cat(misses)
+
+
+def _slow_tag_steps(history: History) -> Tensor:
+    """The usual step of each sensor that most rows only hold: no forecast sees one coming."""
+    sent = torch.tensor(history.split.readings.values[1:]).isfinite().to(history.rows.device)
+    counted = sent & torch.tensor(history.split.normal[1:, None]).to(sent)
+    steps = (history.rows.diff(dim=0).square() * counted).sum(0) / counted.sum(0).clamp(min=1)
+    return steps.sqrt() * (sent.sum(0) < sent.sum(0).max() / 2)
 
 
 def _ridge(past: Tensor, now: Tensor) -> Tensor:
