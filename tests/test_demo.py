@@ -37,7 +37,7 @@ def test_demo_shows_itself_in_the_console_and_ends_on_ctrl_c():
     with running("demo", "--console", "--port", 0) as (demo, address), chromium() as browser:
         page = browser.new_page()
         page.goto(address)
-        page.get_by_role("link", name="6 scoring").wait_for(timeout=120_000)
+        page.get_by_role("link", name="6 scoring", exact=True).wait_for(timeout=120_000)
         os.killpg(demo.pid, signal.SIGINT)
         assert demo.wait(30) == 0
         assert "Traceback" not in demo.stderr.read()

@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offkilter.errors import InputError
+from offkilter.model.backtest import run_backtest
 from offkilter.readings.columns import Readings
+from offkilter.readings.files import read_files
 from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import encode_readings
 from offkilter.readings.samples import BAD
@@ -108,6 +110,30 @@ def test_tags_with_their_own_phases_make_one_row_a_step(model):
     rig = live(model, one_tag_messages(later(tags, phases.to_numpy()).sort("time")))
     assert story(rig.events()) == FAULT
     assert state_of(rig, "counters")["seen"] in (400, 401)
+
+
+@pytest.mark.parametrize("file_for_each_tag", [False, True])
+def test_file_of_tags_with_their_own_times_is_packed_and_scored_as_they_were_sent(
+    model, file_for_each_tag, tmp_path
+):
+    rng, sensors = np.random.default_rng(0), model.trained.sensors
+    fleet = pl.concat([blocked(), pump(400, 2, "pump-2")])
+    tags = [
+        later(fleet, 0.2 * number + rng.uniform(0, 0.05, 800)).select("asset", "time", name)
+        for number, name in enumerate(sensors)
+    ]
+    long = [tag.unpivot(index=["asset", "time"], variable_name="tag") for tag in tags]
+    for number, table in enumerate(tags if file_for_each_tag else [pl.concat(long)]):
+        table.write_csv(tmp_path / f"{number}.csv")
+    readings = read_files(sorted(tmp_path.iterdir()), Layout())
+    assert readings.values.shape == (800, 4)
+    assert on_grid(readings, Settings()).timing.step == pytest.approx(1e6, rel=0.01)
+
+    sent = sorted((r for tag in tags for r in records(tag)), key=lambda r: json.loads(r[1])["ts"])
+    assert sorted(encode_readings(readings)) == sorted(sent)
+    events = run_backtest(model.trained, readings).events
+    assert story(events) == FAULT
+    assert_same_events(events, live(model, sent).events())
 
 
 def test_whole_reading_in_order_is_scored_at_once(model):

@@ -11,7 +11,7 @@ from offkilter.worker.topics import prepare_topics
 
 def test_missing_topics_are_made_to_match_the_input(site):
     settings = site.settings
-    assert prepare_topics(settings, site.cluster) == 3
+    assert prepare_topics(settings, site.cluster) == {settings.input: 3}
     made = [settings.output, settings.changelog, settings.dead_letters]
     assert [site.cluster.partitions(topic) for topic in made] == [3, 3, 1]
     (config,) = site.admin.describe_configs([ConfigResource("topic", settings.changelog)]).values()

@@ -11,13 +11,13 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from offkilter.kafka.delivery import Record, produce_all
-from offkilter.readings.frames import Layout, read_frame
 from offkilter.readings.messages import encode_readings
 from offkilter.worker.outbox import MOST_LETTER_BYTES
 from tests.support.command import command_line, offkilter
 from tests.support.feed import fleet_rows
 from tests.support.moments import freeze, thaw
 from tests.support.plant import add, assert_same_events, outline, pump
+from tests.support.plant import records as as_records
 from tests.support.site import megabytes
 
 
@@ -59,17 +59,18 @@ def test_bad_records_become_dead_letters_and_the_rest_are_scored(site, model):
         30: (b'{"asset": "pump-1", "ts": 17', b"truncated"),
         60: (None, b"tombstone"),
         90: (b"[" * 100, b"nested"),
-        100: (records[0][1].replace(b"pump-1", b"pump-2"), b"--max-assets"),
+        100: (records[0][1].replace(b"pump-1", b"pump-2"), b"key is not its asset"),
         110: (b"x" * 999_990, b"malformed"),
         120: (b"x" * 3_000_000, b"3000000 bytes"),
     }
     for offset, (value, _) in bad.items():
         records.insert(offset, (b"pump-1", value))
     site.produce(records, {"compression.type": "gzip", "message.max.bytes": 4_000_000})
-    site.start_worker("--max-assets", 1)
+    site.start_worker()
     site.wait_until_scored()
 
     letters = site.records(site.settings.dead_letters)
+    letters.sort(key=lambda letter: int(dict(letter.headers())["offset"]))
     for letter, (offset, (value, reason)) in zip(letters, bad.items(), strict=True):
         headers = dict(letter.headers())
         assert (letter.key(), int(headers["offset"])) == (b"pump-1", offset)
@@ -136,8 +137,8 @@ def test_tenfold_compressed_backlog_takes_no_more_memory(site):
     padding = b"," + msgspec.json.encode({"note": "x" * 20_000})[1:]
     worker = site.start_worker("--session-seconds", 90)
 
-    def peak_after(rows):
-        pairs = encode_readings(fleet_rows(0, rows))
+    def peak_after(*rows):
+        pairs = encode_readings(fleet_rows(*rows))
         freeze(worker)
         site.produce(
             ((key, value[:-1] + padding) for key, value in pairs),
@@ -148,10 +149,6 @@ def test_tenfold_compressed_backlog_takes_no_more_memory(site):
         return megabytes(worker, "VmHWM")
 
     site.wait_for_members(1)
-    usual = peak_after(330)
-    assert peak_after(3300) < usual + 100
+    usual = peak_after(0, 330)
+    assert peak_after(330, 3630) < usual + 100
     assert not site.records(site.settings.dead_letters)
-
-
-def as_records(frame):
-    return list(encode_readings(read_frame(frame, Layout())))

@@ -82,8 +82,10 @@ def _step(readings: Readings, settings: Settings) -> int:
     """The usual interval of the sensor that reports most often."""
     if settings.interval_seconds:
         return max(round(settings.interval_seconds * SECOND), 1)
-    sent = ~np.isnan(readings.values[:, (~np.isnan(readings.values)).sum(axis=0).argmax()])
-    intervals = _intervals(readings.asset[sent], readings.time[sent])
+    busiest = (~np.isnan(readings.values)).sum(axis=0).argmax()
+    time = readings.time - (0 if readings.ages is None else readings.ages[:, busiest])
+    sent = ~np.isnan(readings.values[:, busiest])
+    intervals = _intervals(readings.asset[sent], time[sent])
     return round(np.median(intervals)) if len(intervals) else 0
 
 
@@ -120,7 +122,7 @@ def _aligned(readings: Readings, timing: Timing) -> tuple[Readings, Array, Array
         last = np.maximum.accumulate(origin)
         faults_so_far = np.cumsum(readings.labels)[last]
         labels = readings.labels[last] | (np.diff(faults_so_far, prepend=0) > 0)
-    rows = replace(readings, asset=asset[order], time=time, values=values, labels=labels)
+    rows = Readings(readings.sensors, readings.assets, asset[order], time, values, labels)
     return rows, mode, missed
 
 

@@ -41,9 +41,9 @@ def stream_fleet(cluster: Cluster, seconds: float) -> Generator[dict[str, Any], 
             worker.kill()  # its state goes with the broker
 
 
-def _in_background(work: Callable[[], None]) -> Future[None]:
+def _in_background(work: Callable[[], object]) -> Future[object]:
     """Unlike an executor's, this thread does not hold up the exit after Ctrl-C."""
-    future: Future[None] = Future()
+    future: Future[object] = Future()
 
     def run() -> None:
         try:

@@ -5,10 +5,11 @@ import numpy as np
 from offkilter.engine.engine import Engine
 from offkilter.engine.events import Event, describe
 from offkilter.engine.incidents import CLOSED, report
-from offkilter.engine.state import ANOMALY, SHIFT
+from offkilter.engine.state import ANOMALY, SHIFT, WEIGHT
 from offkilter.engine.timing import NEVER
 
 _ACCEPTED_ROWS = 32  # the newest rows, whose mean is the new level of an asset in an anomaly
+_MOVED_NOISE, _BLAMED = 2, 0.25
 
 
 def accept(engine: Engine, asset: str) -> list[Event]:
@@ -18,6 +19,9 @@ def accept(engine: Engine, asset: str) -> list[Event]:
     filled = state.counters["filled"][slot]
     if state.incidents["open"][slot, ANOMALY] and filled:
         move = state.rows[slot, max(filled - _ACCEPTED_ROWS, 0) : filled].mean(axis=0)
+        blame = state.evidence[slot, ANOMALY, WEIGHT]
+        # So few rows of a healthy sensor may be only one phase of its cycle.
+        move *= (np.abs(move) > _MOVED_NOISE * normal.noise) | (blame > _BLAMED * blame.max())
         state.level[slot] += move
         state.rows[slot, :filled] -= move
         _forget_recent_rows(engine, slot)

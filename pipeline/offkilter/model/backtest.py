@@ -96,7 +96,8 @@ def in_time_order(readings: Readings) -> Iterator[tuple[Samples, Array]]:
     size = max(_VALUES_PER_BATCH // len(readings.sensors), 1)
     for start in range(0, len(order), size):
         rows = order[start : start + size]
-        yield Samples.of(readings.take(rows)), rows
+        samples, row = Samples.as_sent(readings.take(rows))
+        yield samples, rows[row]
 
 
 def _outcomes(
@@ -104,7 +105,7 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     for samples, rows in in_time_order(readings):
         yield engine.step(samples, rows)
-        on_rows(len(rows))
+        on_rows(int(np.count_nonzero(np.diff(rows))) + 1)
     yield engine.flush(readings.assets)
 
 

@@ -14,6 +14,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 # The years 1 to 9999, less a margin for rounding: what an event's `time` can spell.
 EARLIEST, LATEST = -6.2e16, 2.53e17
+UNSENT = -1  # the age of a value that a row does not have
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Readings:
     values: Array  # [rows, sensors] float64, NaN where missing and infinite where of bad quality
     labels: Array | None = None  # [rows] bool, true on a known fault
     timed: bool = True  # otherwise the times only number each asset's rows, a second apart
+    ages: Array | None = None  # [rows, sensors] if values have their own times: how much earlier
 
     def __len__(self) -> int:
         return len(self.time)
@@ -42,6 +44,7 @@ class Readings:
             self.values[rows],
             None if self.labels is None else self.labels[rows],
             self.timed,
+            None if self.ages is None else self.ages[rows],
         )
 
     def by_asset(self) -> Self:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -22,7 +22,7 @@ from offkilter.readings.columns import (
     epoch_to_microseconds,
     spell_time,
 )
-from offkilter.readings.samples import BAD
+from offkilter.readings.samples import BAD, Samples
 
 MOST_BYTES = 1_000_000
 MOST_NESTING = 64
@@ -238,14 +238,16 @@ def is_possible(microseconds: Array) -> Array:
 
 def encode_readings(readings: Readings) -> Iterator[tuple[bytes, bytes]]:
     """Each row as a record's key and value. A missing value is sent as null."""
-    values = readings.values
+    return encode_samples(Samples.as_sent(readings)[0])
+
+
+def encode_samples(samples: Samples) -> Iterator[tuple[bytes, bytes]]:
+    values, sensors = samples.value, np.array(samples.sensors, object)[samples.sensor]
     if (bad := np.isinf(values)).any():
         values = np.where(bad, _BAD_WORD, values.astype(object))
-    for asset, time, row in zip(readings.asset, readings.time, values, strict=True):
-        name = readings.assets[asset]
-        message = {
-            "asset": name,
-            "ts": spell_time(int(time)),
-            "values": dict(zip(readings.sensors, row.tolist(), strict=True)),
-        }
+    spans = pairwise(samples.edges.tolist())
+    for asset, time, (start, end) in zip(samples.asset, samples.time.tolist(), spans, strict=True):
+        name = samples.assets[asset]
+        own = dict(zip(sensors[start:end].tolist(), values[start:end].tolist(), strict=True))
+        message = {"asset": name, "ts": spell_time(time), "values": own}
         yield name.encode(), msgspec.json.encode(message)

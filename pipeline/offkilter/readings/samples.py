@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from offkilter.readings.columns import Array, Readings
+from offkilter.readings.columns import UNSENT, Array, Readings
 
 BAD = np.inf  # a value of bad quality. NaN is one that was not sent, so the last one may still hold
 
@@ -35,6 +35,18 @@ class Samples:
             np.tile(np.arange(width), rows),
             readings.values.ravel(),
         )
+
+    @classmethod
+    def as_sent(cls, readings: Readings) -> tuple[Self, Array]:
+        """As `of`, but a value with its own time is its own sample. Also the row of each sample."""
+        if readings.ages is None:
+            return cls.of(readings), np.arange(len(readings))
+        row, sensor = np.nonzero(readings.ages != UNSENT)
+        time = readings.time[row] - readings.ages[row, sensor]
+        order = np.lexsort((time, row))
+        row, sensor, edges = row[order], sensor[order], np.arange(len(row) + 1)
+        columns = readings.asset[row], time[order], edges, sensor, readings.values[row, sensor]
+        return cls(readings.sensors, readings.assets, *columns), row
 
     @classmethod
     def none(cls, assets: Sequence[str] = ()) -> Self:

@@ -23,6 +23,8 @@ class Survey(NamedTuple):
 
 def survey_readings(readings: Readings) -> Survey:
     """A few sensors at a time, so that a large file is not held twice."""
+    if readings.ages is not None:
+        return survey_samples(Samples.as_sent(readings)[0])
     sent = np.logical_not(np.isnan(readings.values).all(axis=1))
     order, times = _in_order(readings.asset, readings.time, sent)
     at_once = max(1, _VALUES_AT_ONCE // max(1, len(readings)))

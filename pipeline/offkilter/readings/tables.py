@@ -34,9 +34,16 @@ _NESTED = "values."  # where the reading message keeps its sensors
 _MOST_STATUS_WORDS = 10  # a column with more different words, and few numbers, is free text
 
 
+class Cells(NamedTuple):
+    """One sensor's values. Of two for one row, the later counts."""
+
+    rows: Array
+    values: Array
+
+
 class Part(NamedTuple):
-    readings: Readings
-    timed: bool  # otherwise its times are 0
+    keys: Readings  # the rows, with no sensors; their times are 0 unless it is timed
+    cells: dict[str, Cells]  # by sensor
     long: bool
 
 
@@ -82,16 +89,27 @@ def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, w
 
     chosen = _choose_sensors(table, wanted, warn)
     sensors = _read_sensors({c: table[c] for c in chosen}, layout, wanted is None, warn)
-    values = np.full((len(keys), len(sensors)), np.nan)
-    for index, (name, numbers) in enumerate(sensors.items()):
-        values[flawed.get(name, []), index] = BAD
-        values[places.get(name, slice(None)), index] = numbers.to_numpy()
+    every_row = np.arange(len(keys))
+    found = {
+        chosen[name]: _with_bad(
+            Cells(places.get(name, every_row), own.to_numpy()), flawed.get(name)
+        )
+        for name, own in sensors.items()
+    }
+    return Part(_as_rows(keys, labels, time is not None), found, tag is not None)
+
+
+def _with_bad(cells: Cells, bad: Array | None) -> Cells:
+    if bad is None:
+        return cells
+    return Cells(np.append(bad, cells.rows), np.append(np.full(len(bad), BAD), cells.values))
+
+
+def _as_rows(keys: pl.DataFrame, labels: Array | None, timed: bool) -> Readings:
     assets = keys["asset"].unique(maintain_order=True)
     codes = keys["asset"].cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
     times = keys["time"].to_numpy().astype(np.int64)
-    names = [chosen[column] for column in sensors]
-    readings = Readings(names, assets.to_list(), codes, times, values, labels)
-    return Part(readings, time is not None, tag is not None)
+    return Readings([], assets.to_list(), codes, times, np.empty((len(keys), 0)), labels, timed)
 
 
 def _named(columns: Columns, layout: Layout, warn: Warn) -> Table:

@@ -10,8 +10,8 @@ import numpy as np
 from offkilter.engine.engine import Outcome
 from offkilter.engine.events import Event, Time
 from offkilter.kafka.delivery import Record
-from offkilter.readings.columns import Array, Readings, spell_time
-from offkilter.readings.messages import encode_readings
+from offkilter.readings.columns import Array, spell_time
+from offkilter.readings.messages import encode_samples
 from offkilter.readings.samples import Consumed, Samples
 from offkilter.worker import metrics
 from offkilter.worker.commands import Audit
@@ -85,39 +85,25 @@ class Outbox:
 
     def add_samples(self, samples: Samples, offsets: Array, reason: str) -> None:
         """Dead letters for samples whose records are not at hand."""
-        for index, (start, end) in enumerate(pairwise(samples.edges.tolist())):
-            names = [samples.sensors[sensor] for sensor in samples.sensor[start:end]]
-            asset, values = samples.assets[samples.asset[index]], samples.value[start:end]
-            self._add_reading(asset, samples.time[index], names, values, offsets[index], reason)
+        for (key, value), offset in zip(encode_samples(samples), offsets, strict=True):
+            self._add_letter(key, value, offset, reason, None)
 
     def add_ahead(self, outcome: Outcome, sensors: Sequence[str]) -> int:
         """Dead letters for the readings that were dated too far ahead. Returns how many."""
-        points, owners = outcome.aligned.ahead, outcome.aligned.ahead_asset
+        sent = outcome.aligned.ahead["sensor"] < len(sensors)
+        points, owners = outcome.aligned.ahead[sent], outcome.aligned.ahead_asset[sent]
         if not len(points):
             return 0
-        starts = np.flatnonzero((np.diff(points["time"]) != 0) | (np.diff(owners) != 0)) + 1
-        for own, (owner, *_) in zip(
-            np.split(points, starts), np.split(owners, starts), strict=True
-        ):
-            sent = own[own["sensor"] < len(sensors)]
-            names, time, offset = (
-                [sensors[s] for s in sent["sensor"]],
-                own["time"][0],
-                own["origin"][0],
-            )
-            self._add_reading(outcome.assets[owner], time, names, sent["value"], offset, _AHEAD)
-        return len(starts) + 1
+        is_first = (np.diff(points["time"], prepend=0) != 0) | (np.diff(owners, prepend=-1) != 0)
+        edges = np.append(np.flatnonzero(is_first), len(points))
+        columns = points["time"][is_first], edges, points["sensor"], points["value"]
+        samples = Samples(sensors, outcome.assets, owners[is_first], *columns)
+        self.add_samples(samples, points["origin"][is_first], _AHEAD)
+        return len(samples)
 
     def take(self) -> list[Record]:
         records, self._records, self._bytes = self._records, [], 0
         return records
-
-    def _add_reading(
-        self, asset: str, time: int, sensors: list[str], values: Array, offset: int, reason: str
-    ) -> None:
-        reading = Readings(sensors, [asset], np.zeros(1, int), np.array([time]), values[None])
-        ((key, value),) = encode_readings(reading)
-        self._add_letter(key, value, offset, reason, None)
 
     def _add_letter(
         self,

@@ -61,7 +61,8 @@ class Baseline(Detector[SettingsT]):
         ends = _in_runs(ends, MOST_VALUES // len(self.sensors))
         constant, on_off = self._sort_sensors(history, ends)
         least_error = torch.where(on_off, ON_OFF_ERROR, torch.where(constant, 1, LEAST_ERROR))
-        least_error = torch.maximum(least_error, _slow_tag_steps(history) * self.gain)
+        steps = _slow_tag_steps(history) * self.gain
+        least_error, idle = torch.maximum(least_error, steps), constant | on_off | (steps > 0)
 
         def describe(part: Tensor) -> tuple[Tensor, ...]:
             return self._describe(history.windows(part, length))
@@ -77,7 +78,7 @@ class Baseline(Detector[SettingsT]):
         self.change_scale = torch.maximum(change.std(0), least_error)
         self.whitening = _whitening(error / self.error_scale)
         signals = self._signals(now, error, change) | self.fit_more(history, ends, least_error)
-        scores = self.pool.fit([signals[name] for name in self.pool.names], constant | on_off)
+        scores = self.pool.fit([signals[name] for name in self.pool.names], idle)
         self.unseen_scores = scores.cpu().numpy()
 
     def forward(self, rows: Tensor, weights: Tensor, memory: Tensor) -> Verdict:
