@@ -32,6 +32,7 @@ def test_shadow_sees_every_reading_and_disturbs_nothing(site, model, candidate, 
         live = "--brokers", site.cluster.brokers, "--group", site.settings.group
         offkilter("asset", "mute", "pump-1", *live)
         site.produce([*records(frame[400:]), *records(frame[-1:]), *records(frame[:1])])
+        site.produce(records(frame[:3].select("asset", "time", other=1.0)))
         site.wait_until_scored()
         shadow.wait_until_scored()
 
@@ -48,8 +49,10 @@ def test_shadow_sees_every_reading_and_disturbs_nothing(site, model, candidate, 
             ("offkilter_repeated_readings_total",): 1,
             ("offkilter_late_readings_total",): 1,
             ("offkilter_dead_letters_total",): 1,
+            ("offkilter_unused_records_total",): 3,
             ("offkilter_assets",): 1,
             ("offkilter_open_incidents", "anomaly"): 1,
             ("offkilter_model_info", "baseline", candidate.trained.version): 1,
         }
         wait_until(lambda: counts.items() <= metrics(port).items(), "the metrics to be right")
+        assert "had none of the sensors 'temp'" in shadow.log.read_text()

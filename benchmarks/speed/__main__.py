@@ -6,10 +6,10 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
 
-from benchmarks.speed import backtest, changelog, gpu, latency, throughput, wide
+from benchmarks.speed import backtest, changelog, files, gpu, latency, throughput, wide
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.tables import hardware
 from offkilter.engine.graphs import Graph
@@ -17,7 +17,7 @@ from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
 from tests.support.broker import apache_kafka
 
-ANY_GRAPH = files("offkilter.demo") / "model" / "score.onnx"
+ANY_GRAPH = resources.files("offkilter.demo") / "model" / "score.onnx"
 GROUPS = {
     "targets": [
         throughput.throughput,
@@ -26,7 +26,15 @@ GROUPS = {
         changelog.changelog,
         backtest.backtest,
     ],
-    "wide": [wide.detectors, wide.sensors, wide.assets, wide.recovery, wide.startup],
+    "wide": [
+        wide.detectors,
+        wide.sensors,
+        wide.assets,
+        wide.options,
+        wide.recovery,
+        wide.startup,
+        files.files,
+    ],
 }
 PARTS = {
     part.__name__: part

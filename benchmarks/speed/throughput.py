@@ -27,7 +27,7 @@ def throughput(bench: Bench) -> None:
         *("consumer", "readings/s", "CPU µs each", "memory, MB", "events"),
     )
     for name, (runner, script, skipped) in (peers | {floor: (sys.executable, "floor", 0)}).items():
-        with bench.script(runner, script, _backlog(bench), model) as consumer:
+        with bench.script(runner, script, usual_backlog(bench), model) as consumer:
             paces[name] = consumer.pace(fleet.count(skipped), bench.size(16, 2))
         _show(name, paces[name])
     detectors = bench.detectors or TIMES_THE_PEERS
@@ -82,12 +82,12 @@ def peak(bench: Bench, detector: str) -> Pace:
     if detector not in bench.paces:
         fleet = usual_fleet(bench)
         skipped = fleet.count(bench.warm_up(detector, fleet))
-        with bench.worker(bench.model(detector), _backlog(bench)) as consumer:
+        with bench.worker(bench.model(detector), usual_backlog(bench)) as consumer:
             bench.paces[detector] = _scoring(consumer.pace(skipped, bench.size(20, 2)))
     return bench.paces[detector]
 
 
-def _backlog(bench: Bench) -> str:
+def usual_backlog(bench: Bench) -> str:
     return bench.backlog(usual_fleet(bench), bench.size(4000, 10_000))
 
 

@@ -1,16 +1,19 @@
 """Cases far from the usual one, to find the worst gap. Each is bounded by time."""
 
-import http.client
+import re
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
+from urllib.request import urlopen
 
 from benchmarks.speed.backtest import backtest_rates
 from benchmarks.speed.bench import HISTORY_ROWS, Bench, timed
 from benchmarks.speed.fleet import Fleet
 from benchmarks.speed.load import send_at_once
 from benchmarks.speed.tables import row, table
+from benchmarks.speed.throughput import usual_backlog
 from offkilter_training.detectors import DETECTORS
 from tests.support.broker import free_port
 from tests.support.command import command_line
@@ -46,6 +49,20 @@ def assets(bench: Bench) -> None:
             row(f"`{name}`", f"{count:,}", *_rates(bench, name, Fleet(count, stagger=1)))
 
 
+def options(bench: Bench) -> None:
+    """The worker with re-keying, and with a topic for scores. By its own count of readings."""
+    table("Options, at 1,000 assets", "options", "readings/s")
+    for chosen in [], ["--rekey"], ["--scores-topic", bench.new_topic()]:
+        port, topic = free_port(), usual_backlog(bench)
+        with bench.worker(bench.model("auto"), topic, "--http-port", port, *chosen):
+            counted = partial(_readings, port)
+            wait_until(lambda counted=counted: counted() > 100_000, "a warm-up")
+            began, first = time.monotonic(), counted()
+            time.sleep(bench.size(10, 1))
+            rate = (counted() - first) / (time.monotonic() - began)
+        row(f"`{chosen[0]}`" if chosen else "none", f"{rate:,.0f}")
+
+
 def recovery(bench: Bench) -> None:
     """From starting a worker until it has caught up with one that ended."""
     table("Recovery", "detector", "assets", "after SIGTERM, s", "after SIGKILL, s")
@@ -70,7 +87,7 @@ def startup(bench: Bench) -> None:
     port, topic = free_port(), bench.new_topic()
     with bench.worker(model, topic, "--http-port", port) as worker:
         began = time.monotonic()
-        wait_until(lambda: worker.progress() or _is_ready(port), "the worker to be ready")
+        wait_until(lambda: worker.progress() or _get(port, "readyz"), "the worker to be ready")
         row("`offkilter run`, until ready", f"{time.monotonic() - began:.2f}")
 
 
@@ -111,8 +128,12 @@ def _recoveries(bench: Bench, detector: str, fleet: Fleet) -> list[str]:
     return seconds
 
 
-def _is_ready(port: int) -> bool:
-    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
-    return False
+def _readings(port: int) -> float:
+    found = re.search(r"^offkilter_readings_total (.*)", _get(port, "metrics"), re.MULTILINE)
+    return float(found[1]) if found else 0
+
+
+def _get(port: int, path: str) -> str:
+    with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/{path}") as answer:
+        return answer.read().decode()
+    return ""

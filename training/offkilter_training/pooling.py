@@ -36,6 +36,11 @@ class Smoother(nn.Module):
         rows = torch.arange(values.shape[1], device=values.device)
         return self.mixing[rows][:, rows] @ values + self.fading[rows] * before[:, None]
 
+    def of_one(self, values: Tensor, before: Tensor) -> Tensor:
+        """The same for values [A, R] and a mean [A, 1]."""
+        rows = torch.arange(values.shape[1], device=values.device)
+        return values @ self.mixing[rows][:, rows].T + before * self.fading[rows].T
+
     def series(self, values: Tensor) -> Tensor:
         """The mean at each row of one long series [rows, C], starting from 0."""
         means = [torch.zeros_like(values[None, :1])]
@@ -79,16 +84,22 @@ class _Gauge(nn.Module):
         return (size - self.median).relu() / self.spread
 
     def forward(self, signal: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The excess [A, R, 1], each sensor's share in it, and the memory after each row."""
+        """The weighted square of the excess [A, R], its evidence, and the memory after each row.
+
+        What has one value for a row has no third axis, which would slow ONNX Runtime tenfold.
+        """
         if self.view.lasting:
             signal = memory = self.smoother(signal - self.mean, memory)
-        squares = (signal / self.scale).square()
-        mean_square = squares.sum(-1, keepdim=True) / self.active
+        scaled = signal / self.scale
+        squares = scaled * scaled
+        mean_square = squares.sum(-1) / self.active
         size = mean_square.sqrt()
         if not self.view.lasting:
-            memory = self.smoother(size - 1, memory)
-            size = memory + 1
-        return (size - self.median).relu() / self.spread, squares / (mean_square + 1), memory
+            smoothed = self.smoother.of_one(size - 1, memory)
+            size, memory = smoothed + 1, smoothed[..., None]
+        excess = (size - self.median).relu() * (self.view.weight**0.5 / self.spread)
+        part = excess * excess
+        return part, squares * (part / (mean_square + 1))[..., None], memory
 
 
 class Pool(nn.Module):
@@ -114,12 +125,7 @@ class Pool(nn.Module):
 
     def forward(self, signals: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The score, the evidence, and the memory after each row."""
-        parts, evidence, memories = [], [], []
-        own_memories = memory.split(self.memory_sizes, 1)
-        for gauge, signal, before in zip(self._gauges, signals, own_memories, strict=True):
-            excess, share, after = gauge(signal, before)
-            parts.append(gauge.view.weight * excess.square())
-            evidence.append(parts[-1] * share)
-            memories.append(after)
-        score = sum(parts[1:], parts[0]).sqrt()[..., 0]
+        given = zip(self._gauges, signals, memory.split(self.memory_sizes, 1), strict=True)
+        parts, evidence, memories = zip(*(gauge(*own) for gauge, *own in given), strict=True)
+        score = sum(parts[1:], parts[0]).sqrt()
         return score, sum(evidence[1:], evidence[0]), torch.cat(memories, -1)

@@ -29,6 +29,7 @@ MOST_NESTING = 64
 MOST_SENSORS = 10_000
 LONGEST_NAME = 256
 
+_AT_ONCE = 600  # messages, whose parsed objects then stay in the processor's cache
 _NARROW_BYTES = len(b'"":0,') * MOST_SENSORS  # too few for too many sensors
 _ONE_OPENER = bytes.maketrans(b"[", b"{")
 _NEITHER_OPENER_NOR_NUL = bytes(set(range(256)) - set(b"[{\0"))
@@ -73,13 +74,18 @@ class ReadingDecoder:
         self._parse = ReadingParser(sensors)
 
     def __call__(self, messages: Sequence[bytes | None]) -> Decoded:
-        parsed, time, source, refused = self._parse(messages)
-        assets, asset = numbered([reading.asset for reading in parsed])
-        rows = map(msgspec.structs.astuple, [reading.values for reading in parsed])
-        shape = len(parsed), len(self._sensors)
-        values = np.fromiter(chain.from_iterable(rows), np.float64, math.prod(shape))
+        names: list[str] = []
+        parts, refused, width = [], {}, len(self._sensors)
+        for start in range(0, max(len(messages), 1), _AT_ONCE):
+            parsed, time, source, reasons = self._parse(messages[start : start + _AT_ONCE])
+            names += [reading.asset for reading in parsed]
+            rows = map(msgspec.structs.astuple, [reading.values for reading in parsed])
+            values = np.fromiter(chain.from_iterable(rows), np.float64, len(parsed) * width)
+            parts.append((time, source + start, values))
+            refused |= {index + start: reason for index, reason in reasons.items()}
+        time, source, values = map(np.concatenate, zip(*parts, strict=True))
         values[values == -np.inf] = BAD
-        readings = Readings(self._sensors, assets, asset, time, values.reshape(shape))
+        readings = Readings(self._sensors, *numbered(names), time, values.reshape(-1, width))
         return Decoded(readings, source, refused)
 
 

@@ -17,6 +17,7 @@ from offkilter.worker import metrics
 from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
 from offkilter.worker.credentials import faust_credentials
 from offkilter.worker.horizon import Horizon
+from offkilter.worker.intake import minding_unused
 from offkilter.worker.memory import return_memory
 from offkilter.worker.models import Models
 from offkilter.worker.owner import LEAVING_SECONDS, Owner, Workplace
@@ -72,8 +73,9 @@ class ScoringApp(faust.App):
         table = cast(StateTable, self.Table("assets", changelog_topic=changelog))
         consumer = cast(FetchConsumer, self.consumer)
         self._horizon = Horizon(settings, consumer, input_partitions(settings, partitions))
+        decode = minding_unused(decoder(settings.shape, models.sensors), models.sensors or [])
         self._place = Workplace(
-            *(models, decoder(settings.shape, models.sensors), settings, cluster, consumer, table),
+            *(models, decode, settings, cluster, consumer, table),
             *(partitions, self._room, self._horizon.now),
         )
         readings = self.topic(settings.scored, schema=PassThrough(), acks=False)
@@ -116,6 +118,7 @@ class ScoringApp(faust.App):
                     self._held_up = True  # it yields only to wait for a service
                     await self._owners[fetch.cursor.partition].process(fetch)
                     self._held_up = False
+                self._place.consumer.finished(fetch)
         except Exception as error:  # Faust would restart the agent at the next fetch
             self._fail(error)
 

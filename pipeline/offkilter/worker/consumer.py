@@ -9,7 +9,6 @@ import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
@@ -19,15 +18,12 @@ from faust.types import TP, ConsumerMessage, Message
 
 from offkilter.errors import InputError
 from offkilter.kafka.refusals import AccessDeniedError
-from offkilter.readings.samples import Consumed
+from offkilter.worker.batches import Batch, fetch_whole_batches
 
 log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
 
-# Kafka bounds a fetch by its compressed size, so it is unpacked a slice at a time, up to a budget.
-_SLICE_RECORDS = 250
-_UNPACKED_BYTES = 12_000_000
-_BYTES_PER_RECORD = 300  # besides its value
-_value_size = attrgetter("serialized_value_size")
+_ROUND_SECONDS = 0.02  # at least, from one round of fetches to the next
+_NEWER_MS = 5
 
 Result = TypeVar("Result")
 
@@ -44,7 +40,7 @@ class Fetch(NamedTuple):
     cursor: Cursor
     start: int
     end: int  # past any transaction markers
-    records: Sequence[Consumed]
+    batches: Sequence[Batch]
 
 
 class PassThrough(faust.Schema[None, Fetch]):
@@ -66,11 +62,21 @@ class FetchConsumer(driver.Consumer):
         super().__init__(*args, **kwargs)
         self.cursors: set[Cursor] = set()  # only these are fetched
         self.turned_at = time.monotonic()  # when Faust last asked for fetches
+        self._last: Fetch | None = None
+        self._all_scored = asyncio.Event()
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        # A fetch that waits in a queue only grows old, and many small ones cost more than one.
+        with suppress(TimeoutError):  # Faust may have dropped the last
+            async with asyncio.timeout(timeout):
+                await self._all_scored.wait()
+        await asyncio.sleep(self.turned_at + _ROUND_SECONDS - time.monotonic())
         generation, self.turned_at = self.app.consumer_generation_id, time.monotonic()
         cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
-        for fetch in await self._next_fetches(cursors):
+        fetches = await self._next_fetches(cursors)
+        self._last = fetches[-1] if fetches else None
+        (self._all_scored.clear if fetches else self._all_scored.set)()
+        for fetch in fetches:
             tp = fetch.cursor.partition
             value: Any = fetch
             yield (
@@ -79,6 +85,11 @@ class FetchConsumer(driver.Consumer):
                     *tp, 0, 0, 0, None, None, value, None, 0, 0, tp, generation_id=generation
                 ),
             )
+
+    def finished(self, fetch: Fetch) -> None:
+        """The agent is done with it."""
+        if fetch is self._last:
+            self._all_scored.set()
 
     async def perform_seek(self) -> None:
         """The cursors say where to read: group offsets only report progress."""
@@ -170,10 +181,14 @@ class FetchConsumer(driver.Consumer):
         for tp, cursor in wanted.items():
             if assignment.state_value(tp)._position != cursor.offset:
                 client.seek(tp, cursor.offset)
+        found: dict[TopicPartition, list[Batch]] = {}
         try:
-            found = await unpack(client, list(wanted), _UNPACKED_BYTES)
+            found = await client.getmany(*wanted, timeout_ms=200)
+            if found and all(_is_caught_up(assignment.state_value(tp)) for tp in found):
+                # That was fetched before the last round was scored, so there is newer by now.
+                for tp, batches in (await client.getmany(*wanted, timeout_ms=_NEWER_MS)).items():
+                    found.setdefault(tp, []).extend(batches)
         except errors.OffsetOutOfRangeError as error:
-            found = {}
             for tp in error.args[0]:
                 client.seek(tp, await skip_removed(client, tp, wanted[tp].offset))
         if not assignment.active:
@@ -186,7 +201,12 @@ class FetchConsumer(driver.Consumer):
         return fetches
 
 
+def _is_caught_up(state: Any) -> bool:
+    return bool(state.position >= (state.lso or 0))
+
+
 def _tuned(client: Any) -> Any:
+    fetch_whole_batches()
     client._isolation_level = "read_committed"
     client._enable_auto_commit = False
     client._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
@@ -206,24 +226,6 @@ async def skip_removed(client: Any, tp: TopicPartition, wanted: int) -> int:
         *(tp.topic, tp.partition, earliest - wanted, wanted),
     )
     return earliest
-
-
-async def unpack(client: Any, partitions: list[Any], budget: int) -> dict[Any, list[Consumed]]:
-    """The records that have been fetched, up to about `budget` bytes."""
-    found: dict[Any, list[Consumed]] = {}
-    while budget > 0 and (
-        taken := await client.getmany(
-            *partitions, timeout_ms=0 if found else 200, max_records=_SLICE_RECORDS
-        )
-    ):
-        for tp, records in taken.items():
-            found.setdefault(tp, []).extend(records)
-            budget -= size_of(records)
-    return found
-
-
-def size_of(records: Sequence[Consumed]) -> int:
-    return int(sum(map(_value_size, records))) + _BYTES_PER_RECORD * len(records)
 
 
 def is_passing(error: Exception) -> bool:

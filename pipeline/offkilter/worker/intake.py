@@ -1,6 +1,7 @@
 """A fetch's samples, with the way back to their records for those that must be set aside."""
 
 import copy
+import logging
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Self
@@ -8,14 +9,39 @@ from typing import Self
 import numpy as np
 
 from offkilter.readings.columns import Array
-from offkilter.readings.samples import Consumed, Decoded
+from offkilter.readings.layout import listed
+from offkilter.readings.samples import Consumed, Decoded, Decoder
+from offkilter.worker import metrics
 from offkilter.worker.outbox import Outbox
+
+log = logging.getLogger(__name__)
 
 _MISKEYED = (
     "the record's key is not its asset, which may so be spread over partitions: "
     "key it by asset, or run with --rekey and a new --group"
 )
 _key = attrgetter("key")
+
+
+def minding_unused(decode: Decoder, sensors: Sequence[str]) -> Decoder:
+    """Counts the records that say nothing of any sensor, which would otherwise pass unnoticed."""
+    total = 0
+
+    def counting(records: Sequence[Consumed]) -> Decoded:
+        nonlocal total
+        decoded = decode(records)
+        used = np.count_nonzero(np.diff(decoded.source, prepend=-1))
+        if unused := len(records) - len(decoded.refused) - int(used):
+            metrics.UNUSED.inc(unused)
+            if (total + unused).bit_length() > total.bit_length():  # ever more seldom
+                log.warning(
+                    "%d record(s) so far had none of the sensors %s: see `offkilter inspect`",
+                    *(total + unused, listed(sensors)),
+                )
+            total += unused
+        return decoded
+
+    return counting
 
 
 class Intake:

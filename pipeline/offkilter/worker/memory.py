@@ -3,15 +3,19 @@
 import ctypes
 import gc
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_SPARE_BYTES = 2**25
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
 
 
 def share_one_heap() -> None:
-    """Every rebalance starts new threads, and glibc would give them heaps that never shrink."""
     if _IS_GLIBC:
+        # Every rebalance starts new threads, and glibc would give them heaps that never shrink.
         _libc.mallopt(_M_ARENA_MAX, 1)
+        # Each fetch's arrays would be handed back to the system, and faulted in again for the next.
+        _libc.mallopt(_M_MMAP_THRESHOLD, _SPARE_BYTES)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 2 * _SPARE_BYTES)
 
 
 def collect_seldom() -> None:

@@ -7,6 +7,7 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300
 READINGS = Counter("offkilter_readings", "Readings taken in")
 LATE = Counter("offkilter_late_readings", "Readings set aside for their time")
 REPEATED = Counter("offkilter_repeated_readings", "Readings dropped as repeats")
+UNUSED = Counter("offkilter_unused_records", "Records with no value of any model's sensors")
 DEAD_LETTERS = Counter("offkilter_dead_letters", "Records sent to the dead-letter topic")
 ADAPTATION = Counter("offkilter_adaptation_steps", "Adaptation steps", ["outcome"])
 TAKEN, REFUSED = ADAPTATION.labels("taken"), ADAPTATION.labels("refused")

@@ -11,16 +11,18 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from faust.types import TP
 
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.follow import read_to_end
-from offkilter.readings.samples import Decoder
+from offkilter.readings.samples import Consumed, Decoder
 from offkilter.worker import metrics
+from offkilter.worker.batches import unpack
 from offkilter.worker.bundles import unbundle
 from offkilter.worker.consumer import Cursor, Fetch, FetchConsumer
 from offkilter.worker.models import Models
@@ -37,6 +39,8 @@ log = logging.getLogger(__name__)
 
 QUIET_COMMIT_SECONDS = 1  # between commits that only record progress
 LEAVING_SECONDS = 10  # for the last checkpoint
+_REPORT_SECONDS = 0.25  # between moves of the group's offset, each of which an event would wait for
+_UNPACKED_BYTES = 12_000_000  # Kafka bounds a fetch only by its compressed size
 
 
 @dataclass(frozen=True)
@@ -91,15 +95,20 @@ class Owner:
                 f"{self._tp}: expected offset {partition.position}, got {fetch.start}"
             )
 
-        def score() -> None:
-            if self.scoring:  # it may have left during an outage
-                partition.process(fetch.records, fetch.end)
+        for records, end in unpack(fetch.batches, fetch.start, fetch.end, _UNPACKED_BYTES):
+            await when_available(partial(self._score, records, end))
+            await self._hand_over()
+            await asyncio.sleep(0)  # for its events to be committed, and the probes answered
+            if not self.scoring:
+                return
 
-        await when_available(score)
-        if fetch.records:
-            metrics.LATENCY.observe(max(time.time() - fetch.records[0].timestamp / 1000, 0))
+    def _score(self, records: Sequence[Consumed], end: int) -> None:
+        if not self.scoring:  # it may have left during an outage
+            return
+        self.partition.process(records, end)
+        if records:
+            metrics.LATENCY.observe(max(time.time() - records[0].timestamp / 1000, 0))
         self._check_horizon()
-        await self._hand_over()
 
     def expect(self, end: int, then: float) -> None:
         """All that was produced by `then` lies before this offset."""
@@ -173,7 +182,7 @@ class Owner:
 
     async def _keep_committing(self, transactor: Transactor) -> None:
         partition, every = self.partition, self._place.settings.checkpoint_seconds
-        next_checkpoint, reported = time.monotonic() + every, None
+        next_checkpoint, next_report, reported = time.monotonic() + every, 0.0, None
         while True:
             if not partition.checkpointing:
                 with suppress(TimeoutError):
@@ -193,8 +202,10 @@ class Owner:
             self._outbox_taken.set()
             if records:
                 await asyncio.to_thread(transactor.commit, records)
-            if offsets != reported and await self._place.consumer.report_progress(offsets):
-                reported = offsets
+            if offsets != reported and (leave_by or time.monotonic() > next_report):
+                next_report = time.monotonic() + _REPORT_SECONDS
+                if await self._place.consumer.report_progress(offsets):
+                    reported = offsets
             if leave_by and (not partition.checkpointing or self._overdue()):
                 return
 

@@ -7,7 +7,7 @@ of another, would deliver an asset's readings further out of order than any grac
 import asyncio
 import logging
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -16,16 +16,10 @@ from faust.types import TP
 
 from offkilter.errors import InputError
 from offkilter.readings.samples import Consumed, Decoder, Samples
+from offkilter.worker.batches import size_of, unpack
 from offkilter.worker.bundles import bundle
 from offkilter.worker.commands import addressee
-from offkilter.worker.consumer import (
-    FetchConsumer,
-    explained,
-    is_passing,
-    size_of,
-    skip_removed,
-    unpack,
-)
+from offkilter.worker.consumer import FetchConsumer, explained, is_passing, skip_removed
 from offkilter.worker.outbox import Outbox
 from offkilter.worker.retry import when_available
 from offkilter.worker.settings import WorkerSettings
@@ -57,6 +51,7 @@ class Router:
         self.offsets = {TP(topic, n): offset for topic, n, offset in stored.routed()}
         self._pools: dict[TopicPartition, list[Consumed]] = {}  # read, and not yet routed
         self._positions: dict[TopicPartition, int] = {}  # of the next record to read
+        self._fetched: dict[TopicPartition, Iterator[tuple[list[Consumed], int]]] = {}  # packed
 
     async def run(self, hand_over: Callable[[], Awaitable[None]]) -> None:
         client = self._consumer.plain_client()
@@ -87,6 +82,7 @@ class Router:
         client.assign(list(self._pools))
         for tp, position in self._positions.items():
             client.seek(tp, position)
+            self._fetched[tp] = iter(())
 
     def _check_sizes(self, client: Any) -> None:
         """The client refreshes what it knows every few minutes."""
@@ -114,17 +110,29 @@ class Router:
                 await asyncio.sleep(1)
 
     async def _fill(self, client: Any, tp: TopicPartition, end: int) -> None:
-        pool, start = self._pools[tp], None
-        while start != self._positions[tp] != end:
-            start = self._positions[tp]
-            try:
-                room = _POOL_BYTES // len(self._pools) - size_of(pool)
-                pool += (await unpack(client, [tp], room)).get(tp, [])
-            except errors.OffsetOutOfRangeError:
-                client.seek(tp, await skip_removed(client, tp, start))
-            self._positions[tp] = await client.position(tp)
+        pool = self._pools[tp]
+        room = _POOL_BYTES // len(self._pools) - size_of(pool)
+        while room > 0 and self._positions[tp] != end:
+            if not (found := next(self._fetched[tp], None)):
+                if await self._fetch(client, tp):
+                    continue
+                return
+            records, self._positions[tp] = found
+            pool += records
+            room -= size_of(records)
             if self._positions[tp] > end:
                 return
+
+    async def _fetch(self, client: Any, tp: TopicPartition) -> bool:
+        """Whether it has got any further."""
+        start, batches = self._positions[tp], []
+        try:
+            batches = (await client.getmany(tp, timeout_ms=200)).get(tp, [])
+        except errors.OffsetOutOfRangeError:
+            client.seek(tp, await skip_removed(client, tp, start))
+        end: int = await client.position(tp)
+        self._fetched[tp] = unpack(batches, start, end, _POOL_BYTES // len(self._pools))
+        return end != start
 
     def _last_timestamp(self, tp: TopicPartition) -> int:
         return self._pools[tp][-1].timestamp if self._pools[tp] else -2

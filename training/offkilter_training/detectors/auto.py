@@ -100,8 +100,9 @@ class Auto(Baseline[AutoSettings]):
 
     def _shape_miss(self, shapes: Tensor, prototypes: Tensor) -> Tensor:
         """Each sensor's distance from the nearest shape seen in training."""
-        miss = (shapes - prototypes[_nearest(shapes, prototypes)]).square()
-        return torch.unflatten(miss, -1, (-1, len(self.sensors))).mean(-2).sqrt()
+        miss = shapes - prototypes[_nearest(shapes, prototypes)]
+        spans = (miss * miss).split(len(self.sensors), -1)  # ONNX Runtime's own mean is slower
+        return (sum(spans[1:], spans[0]) / len(spans)).sqrt()
 
     def _network_miss(self, network: Detector[Any], rows: Tensor, weights: Tensor) -> Tensor:
         own_rows = rows[:, self.history_rows - network.history_rows :]
