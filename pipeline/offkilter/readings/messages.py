@@ -75,7 +75,8 @@ class ReadingDecoder:
 
     def __call__(self, messages: Sequence[bytes | None]) -> Decoded:
         names: list[str] = []
-        parts, refused, width = [], {}, len(self._sensors)
+        refused: dict[int, str] = {}
+        parts, width = [], len(self._sensors)
         for start in range(0, max(len(messages), 1), _AT_ONCE):
             parsed, time, source, reasons = self._parse(messages[start : start + _AT_ONCE])
             names += [reading.asset for reading in parsed]

@@ -4,7 +4,7 @@ Unpacked just before they are scored, records stay in the cache, and a backlog s
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -20,6 +20,8 @@ _offset, _value = attrgetter("offset"), attrgetter("value")
 
 
 class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
+    next_fetch_offset: int
+
     def _unpack_records(self) -> Iterator[Batch]:
         for batch in iter(self._records.next_batch, None):
             if not batch.validate_crc():
@@ -46,13 +48,17 @@ def fetch_whole_batches() -> None:
 
 
 def unpack(
-    batches: Iterable[Batch], start: int, end: int, most_bytes: int
+    batches: list[Batch], start: int, end: int, most_bytes: int
 ) -> Iterator[tuple[list[Consumed], int]]:
-    """The records from `start` to `end` in slices of about `most_bytes`, and where each ends."""
+    """The records from `start` to `end` in slices of about `most_bytes`, and where each ends.
+
+    It empties the list, since a batch that has been read holds on to its unpacked bytes.
+    """
     records: list[Consumed] = []
     size = 0
-    for batch in batches:
-        own = list(batch)
+    batches.reverse()
+    while batches:
+        own = list(batch := batches.pop())
         records += own[bisect_left(own, start, key=_offset) :]
         if (size := size + size_of(own)) >= most_bytes and start < batch.next_offset < end:
             yield records, batch.next_offset

@@ -40,7 +40,7 @@ class Fetch(NamedTuple):
     cursor: Cursor
     start: int
     end: int  # past any transaction markers
-    batches: Sequence[Batch]
+    batches: list[Batch]
 
 
 class PassThrough(faust.Schema[None, Fetch]):

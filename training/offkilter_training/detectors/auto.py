@@ -102,7 +102,7 @@ class Auto(Baseline[AutoSettings]):
         """Each sensor's distance from the nearest shape seen in training."""
         miss = shapes - prototypes[_nearest(shapes, prototypes)]
         spans = (miss * miss).split(len(self.sensors), -1)  # ONNX Runtime's own mean is slower
-        return (sum(spans[1:], spans[0]) / len(spans)).sqrt()
+        return torch.sqrt(sum(spans[1:], spans[0]) / len(spans))
 
     def _network_miss(self, network: Detector[Any], rows: Tensor, weights: Tensor) -> Tensor:
         own_rows = rows[:, self.history_rows - network.history_rows :]
