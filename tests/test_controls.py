@@ -132,6 +132,16 @@ def test_commands_replay_the_same_through_crashes(model, seed):
     assert_same_events(troubled.events(), calm.events())
 
 
+def test_status_shows_the_end_of_a_warm_up_without_waiting_for_a_checkpoint(model):
+    rig, activities = Rig(model.trained), []
+    for rows in pump(50).iter_slices(25):
+        rig.send_records(records(rows))
+        rig.process()
+        rig.commit()
+        activities.append(rig.stored().asset("pump-1").status.activity)
+    assert activities == ["warming up", "scoring"]
+
+
 def test_command_that_cannot_be_obeyed_changes_nothing(model):
     rig = played(model, REBUILT[:300], [(250, "accept", {"group": "another"})])
     rig.command("accept", "pump-9")

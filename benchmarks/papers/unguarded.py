@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import polars as pl
 
+from offkilter.engine.timing import Timing
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import run_backtest
 from offkilter.readings.frames import Layout, read_frame
@@ -25,7 +26,9 @@ def unguarded_scores(
     unguarded = dataclasses.replace(
         trained,
         rules=trained.rules._replace(threshold=threshold, open_rows=_NEVER_ROWS),
+        timing=Timing(),
         normal=normal._replace(
+            stuck_rows=np.full_like(normal.stuck_rows, _NEVER_ROWS),
             step_limit=np.full_like(normal.step_limit, _NEVER),
             drift_limit=np.full_like(normal.drift_limit, _NEVER),
             relations=np.zeros_like(normal.relations),

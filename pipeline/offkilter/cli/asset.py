@@ -110,6 +110,8 @@ def _duration(text: str) -> int:
 def _moment(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text)
+        if not 1970 < moment.year < 3000:
+            raise ValueError("no reading has such a time")
     except ValueError as error:
         raise InputError(f"--until {text}: write a time such as 2026-03-01T18:00+01:00") from error
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)

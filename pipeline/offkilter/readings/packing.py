@@ -12,7 +12,7 @@ def pack(asset: Array, time: Array, sent_at: Sequence[Array]) -> tuple[Array, Ar
 
     `sent_at` has, for each tag, the indices of its times.
     """
-    if 2 * max(map(len, sent_at)) > len(time):
+    if len(sent_at) == 1 or 2 * max(map(len, sent_at)) > len(time):
         return None
     order = np.lexsort((time, asset))
     place = np.empty_like(order)
@@ -20,7 +20,8 @@ def pack(asset: Array, time: Array, sent_at: Sequence[Array]) -> tuple[Array, Ar
 
     clash = np.full(len(order), -1)  # the latest earlier place that cannot share its row
     for own in sent_at:
-        places = np.unique(place[own])
+        places = np.sort(place[own])
+        places = places[np.diff(places, prepend=-1) > 0]
         clash[places[1:]] = np.maximum(clash[places[1:]], places[:-1])
     last_of_asset = np.flatnonzero(np.diff(asset[order]))
     clash[last_of_asset + 1] = last_of_asset

@@ -190,6 +190,7 @@ class Partition:
 
     def _hand_on(self, scorer: Scorer, outcome: Outcome) -> None:
         self.assets.changed.update(outcome.assets)
+        self._checkpoint.update(scorer.started_or_stopped(outcome.slots))  # for their status
         self._publish(outcome.events)
         if not self._repeating:
             metrics.LATE.inc(self.outbox.add_ahead(outcome, scorer.engine.trained.sensors))

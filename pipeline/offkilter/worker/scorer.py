@@ -26,6 +26,7 @@ class Scorer:
         self.identity = self.blueprint.identity
         self._heard = np.zeros(0)
         self._waits = np.zeros(0, bool)  # has rows that a flush may release
+        self._running = np.zeros(0, bool)  # is warmed up, and not switched off
 
     @property
     def has_waiting_rows(self) -> bool:
@@ -37,7 +38,9 @@ class Scorer:
         slots, room = fleet.slots(assets), len(fleet.names)
         if room > len(self._heard):
             self._heard, self._waits = grown(self._heard, room), grown(self._waits, room)
+            self._running = grown(self._running, room)
         self._heard[slots], self._waits[slots] = now, fleet.state.clock["waiting"][slots] > 0
+        self._running[slots] = self._is_running(slots)
         self.tracer.admit(slots, room)
 
     def step(self, samples: Samples, offsets: Array, now: float) -> Outcome:
@@ -47,6 +50,12 @@ class Scorer:
         self._waits[heard] = self.engine.fleet.state.clock["waiting"][heard] > 0
         self.tracer.note(outcome)
         return outcome
+
+    def started_or_stopped(self, slots: Array) -> list[str]:
+        """Those of the assets that have, since this was last asked."""
+        flipped = slots[self._is_running(slots) != self._running[slots]]
+        self._running[flipped] ^= True
+        return [self.engine.fleet.names[slot] for slot in flipped]
 
     def flush(self, then: float) -> Outcome | None:
         """Score the rows of assets that had been quiet for their whole grace period by `then`."""
@@ -76,3 +85,7 @@ class Scorer:
         troubled[:, DATA] &= state.counters["silent"][slots] == 0
         may_fall_silent = np.isfinite(patience(self.engine, slots))
         return np.asarray(self._waits[slots] | troubled.any(axis=1) | may_fall_silent)
+
+    def _is_running(self, slots: Array) -> Array:
+        state = self.engine.fleet.state
+        return np.asarray(state.counters["warmed"][slots] > state.clock["stopped"][slots])
