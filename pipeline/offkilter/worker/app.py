@@ -54,6 +54,7 @@ class ScoringApp(faust.App):
             broker_session_timeout=settings.session_seconds,
             broker_heartbeat_interval=min(1, settings.session_seconds / 10),
             consumer_auto_offset_reset="none",  # records lost to retention must be noticed
+            consumer_max_fetch_size=4_000_000,  # for each partition: larger batches cost less
             store="memory://",
             stream_buffer_maxsize=4,  # in fetches
             stream_wait_empty=False,
