@@ -16,6 +16,7 @@ from offkilter.engine.trained import Rules
 from offkilter.readings.columns import Array
 
 _SIZE_CLASSES = 64
+_MOST_PADDING = 4
 
 
 class Turn(NamedTuple):
@@ -30,7 +31,9 @@ class Turn(NamedTuple):
 
 def turns(rows: Rows, slots: Array, counters: Array, rules: Rules, most: int) -> Iterator[Turn]:
     """Turns of about `most` rows at most."""
-    runs = _runs(rows, slots, counters, rules)
+    padded = len(slots) * np.diff(rows.bounds).max(initial=0)
+    few = bool(len(rows.time) <= most and padded <= _MOST_PADDING * len(rows.time))
+    runs = _runs(rows, slots, counters, rules, few)
     if not runs.shape[1]:
         return
     rank, slots, first, length = np.ascontiguousarray(runs[:, np.argsort(runs[0], kind="stable")])
@@ -52,7 +55,7 @@ def rows_kept(filled: int, mode: int, missed: int, history: int) -> int:
 
 
 @compiled
-def _runs(rows: Rows, slots: Array, counters: Array, rules: Rules) -> Array:
+def _runs(rows: Rows, slots: Array, counters: Array, rules: Rules, few: bool) -> Array:
     """[4, runs]: rank, slot, first row and length. Runs of one rank can share a turn."""
     history, full = rules.history_rows, rules.history_rows + rules.block_rows
     runs, count = np.empty((4, len(rows.time)), np.int64), 0
@@ -72,7 +75,8 @@ def _runs(rows: Rows, slots: Array, counters: Array, rules: Rules) -> Array:
                     break
             filled = history if filled == full else filled
             # Runs share a turn only with runs of like length, since the shorter ones are padded.
-            size_class = 0 if warming else 1 + math.ceil(math.log2(row - first))
+            # Among few rows, another call would cost more than that padding.
+            size_class = 0 if warming else 1 + (0 if few else math.ceil(math.log2(row - first)))
             runs[0, count], runs[1, count] = nth * _SIZE_CLASSES + size_class, slot
             runs[2, count], runs[3, count] = first, row - first
             count, nth = count + 1, nth + 1
