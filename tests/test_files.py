@@ -200,6 +200,16 @@ def test_a_long_table_with_qualities_and_repeats(read, caplog):
     assert "gave way" in caplog.text
 
 
+def test_a_rare_spelling_of_a_tag_is_that_tag(read, caplog):
+    rows = [
+        f"{time},{tag},1" for time in range(20) for tag in ("P", "p", "temp" if time else "TEMP")
+    ]
+    readings = read("\n".join(["ts,tag,value", *rows]))
+    assert (readings.sensors, readings.values.sum()) == (["P", "p", "temp"], 60)
+    assert "'TEMP' as 'temp'" in caplog.text
+    assert "are read as different tags" in caplog.text
+
+
 def test_a_sensor_is_not_taken_for_a_tag_or_a_date(read):
     readings = read("signal,value,count,firmware\n0.5,1,20260101,1.2.3\n-70,2,20260102,1.2.3\n")
     assert readings.sensors == ["signal", "value", "count"]

@@ -1,14 +1,16 @@
 """Long tables, with a row for each value, to a column for each sensor."""
 
 from typing import NamedTuple
+from unicodedata import normalize
 
 import polars as pl
 
 from offkilter.readings.cells import as_text
 from offkilter.readings.columns import Array
-from offkilter.readings.layout import Warn
+from offkilter.readings.layout import Warn, listed
 
 _OPC_GOOD, _OPC_UNCERTAIN = 192, 64  # classic OPC codes; those below uncertain are bad
+_RARE = 10  # times fewer
 
 
 def bad_quality(cells: pl.Series) -> pl.Series:
@@ -22,6 +24,23 @@ def bad_quality(cells: pl.Series) -> pl.Series:
 def names_sensors(cells: pl.Series) -> bool:
     """A column of measurements does not, even if it is called `signal`."""
     return not as_text(cells.head(100)).str.contains(r"^(-\d+|-?\d*[.,]\d+)$").any()
+
+
+def respelled(tag: pl.Series, warn: Warn) -> pl.Series:
+    """A rare spelling of a common tag is that tag. Two common ones may be two, such as P and p."""
+    usual: dict[str, tuple[str, int]] = {}
+    slips, twins = {}, []
+    for name, count in tag.drop_nulls().alias("tag").value_counts(sort=True).iter_rows():
+        first, most = usual.setdefault(normalize("NFKC", name).casefold(), (name, count))
+        if count * _RARE < most:
+            slips[name] = first
+        elif name != first:
+            twins += [first, name]
+    if slips:
+        warn(f"read the rare tag(s) {listed(slips)} as {listed(slips.values())}")
+    if twins:
+        warn(f"{listed(twins)} are read as different tags: if they are not, spell them alike")
+    return tag.replace(slips) if slips else tag
 
 
 class Spread(NamedTuple):

@@ -20,7 +20,7 @@ from offkilter.readings.layout import (
     tidy,
     usual_for,
 )
-from offkilter.readings.long import bad_quality, names_sensors, spread
+from offkilter.readings.long import bad_quality, names_sensors, respelled, spread
 from offkilter.readings.samples import BAD
 from offkilter.readings.times import holds_clocks, holds_times, read_times
 
@@ -54,7 +54,7 @@ def read_table(columns: Columns, layout: Layout, wanted: Sequence[str] | None, w
     if not rows or not table:
         raise InputError("there are no rows of data: export some readings")
     asset = _take_assets(table, rows, layout, warn)
-    tag = _take_tags(table, layout)
+    tag = _take_tags(table, layout, warn)
     _mention_idle_ignores(columns, tag, layout, warn)
     stream = (asset if tag is None else asset + "\0" + tag).hash()
     time = _take_times(table, stream, layout, warn)
@@ -154,11 +154,11 @@ def _take_assets(table: Table, rows: int, layout: Layout, warn: Warn) -> pl.Seri
     return pl.repeat(DEFAULT_ASSET, rows, eager=True)
 
 
-def _take_tags(table: Table, layout: Layout) -> pl.Series | None:
+def _take_tags(table: Table, layout: Layout, warn: Warn) -> pl.Series | None:
     """Each row's sensor, if the table is long."""
     sensor, value = (find_role(role, table, layout) for role in ("sensor", "value"))
     if sensor and value and (layout.sensor_column or names_sensors(table[sensor])):
-        return _names(table.pop(sensor))
+        return respelled(_names(table.pop(sensor)), warn)
     if layout.sensor_column or layout.value_column:
         raise InputError("a long table needs both --sensor-column and --value-column")
     return None
