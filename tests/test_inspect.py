@@ -106,11 +106,12 @@ def test_topic_is_sampled_from_its_end_and_left_as_it_was(brokers, tmp_path):
             client.produce(topic, one.value, partition=0)
     for junk in (b'{"tag": "\\u001b[2J"}', b'{"tag": "other"}', b"\x1b[2J"):
         client.produce(topic, junk, partition=1)
+    client.produce(topic, b"{}", partition=2, headers={"offkilter-command": "offkilter"})
     assert client.flush(TIMEOUT) == 0
 
     (config := tmp_path / "shape.yaml").write_text(manual()["One tag in a message"]["yaml"])
     variables = {"OFFKILTER_BROKERS": brokers, "OFFKILTER_TOPIC": topic}
-    page = offkilter("inspect", "--config", config, "--records", 43, env=variables).stdout
+    page = offkilter("inspect", "--config", config, "--records", 44, env=variables).stdout
 
     assert rows(page)[0] == "43 records: 40 read, 3 refused, 0 with no values"
     assert "temp 1 20 1 s 0 80 99 -" in rows(page)

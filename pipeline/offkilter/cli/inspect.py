@@ -57,10 +57,11 @@ def _of_topic(cluster: Cluster, topic: str, shape: Shape, most: int, show: int) 
     from offkilter.readings.samples import UnavailableError
     from offkilter.readings.survey import survey_samples
     from offkilter.shapes.decoders import decoder
+    from offkilter.worker.commands import addressee
 
     if not cluster.brokers:
         raise InputError("there is nothing to inspect: name data files, or give --brokers")
-    records = latest_records(cluster, topic, most)
+    records = [r for r in latest_records(cluster, topic, most) if addressee(r) is None]
     try:
         decoded = decoder(shape, None)(records)
     except UnavailableError as error:
