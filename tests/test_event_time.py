@@ -225,6 +225,12 @@ def test_gap_splices_no_windows(model, missed):
     assert not result.events
 
 
+def test_short_history_with_gaps_still_trains(caplog):
+    model = train(later(pump(400, 100), np.arange(400) // 45 * 100), "baseline")
+    assert "between its gaps" in caplog.text
+    assert story(model.backtest(blocked()).events) == FAULT
+
+
 def test_slow_tag_is_held_and_an_absent_one_is_named(plant_model):
     result = plant_model.backtest(plant(3000, 1))
     assert (result.events, result.scores["score"].null_count()) == ([], 32)

@@ -1,8 +1,10 @@
 """From history to a model: prepare, fit, export, calibrate."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pydantic
 import torch
 
@@ -18,6 +20,8 @@ from offkilter_training.gridding import on_grid
 from offkilter_training.history import History, Split
 from offkilter_training.normal import measure_normal, scale_and_detrend
 
+log = logging.getLogger(__name__)
+
 CLOSE_ROWS = 30
 
 
@@ -30,9 +34,7 @@ def train_detector(
         detector = build_detector(name, readings.sensors, settings or {})
         chosen = detector.settings
         gridded = on_grid(readings, chosen)
-        split = Split.of(gridded.readings)
-        for held_out in (False, True):  # refuse too little data before any work
-            split.window_ends(detector.history_rows + chosen.shortest_fault_rows, held_out=held_out)
+        split = _split(gridded.readings, detector.history_rows + chosen.shortest_fault_rows)
 
         trend_rate = 1 / chosen.trend_rows if chosen.detrend else 0.0
         scaled = scale_and_detrend(split, 0.0 if detector.trend_takes_faults else trend_rate)
@@ -72,6 +74,23 @@ def train_detector(
         },
     )
     return versioned(calibrate(trained, split, detector))
+
+
+def _split(readings: Readings, length: int) -> Split:
+    """Refuses too little data, before any work. Windows span gaps only if too few lie between."""
+
+    def checked(rows: Readings) -> Split:
+        split = Split.of(rows)
+        for held_out in (False, True):
+            split.window_ends(length, held_out=held_out)
+        return split
+
+    try:
+        return checked(readings)
+    except InputError:
+        joined = checked(readings.take(np.isfinite(readings.values).any(axis=1)))
+        log.warning("the history has few rows between its gaps, so it is learned as if it had none")
+        return joined
 
 
 def build_detector(name: str, sensors: Sequence[str], settings: Mapping[str, Any]) -> Detector[Any]:
