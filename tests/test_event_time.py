@@ -226,7 +226,7 @@ def test_gap_splices_no_windows(model, missed):
 
 
 def test_short_history_with_gaps_still_trains(caplog):
-    model = train(later(pump(400, 100), np.arange(400) // 45 * 100), "baseline")
+    model = train(later(pump(400, 100), (np.arange(400) - 250).clip(0) // 30 * 100), "baseline")
     assert "between its gaps" in caplog.text
     assert story(model.backtest(blocked()).events) == FAULT
 
