@@ -88,7 +88,7 @@ def _split(readings: Readings, length: int) -> Split:
     try:
         return checked(readings)
     except InputError:
-        joined = checked(readings.take(np.isfinite(readings.values).any(axis=1)))
+        joined = checked(readings.take(np.isfinite(readings.values).sum(axis=1) > 0))
         log.warning("the history has few rows between its gaps, so it is learned as if it had none")
         return joined
 
