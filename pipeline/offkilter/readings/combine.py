@@ -10,6 +10,7 @@ from offkilter.errors import InputError
 from offkilter.readings.columns import UNSENT, Array, Readings, spell_time
 from offkilter.readings.layout import Warn, listed, match_names
 from offkilter.readings.packing import pack
+from offkilter.readings.samples import renumbered
 from offkilter.readings.tables import Cells, Part
 
 _SECOND = 1_000_000
@@ -67,10 +68,7 @@ def _stack(
             rows = np.concatenate([np.zeros(0, int), *(each.rows + start for each, start in own)])
             cells[name] = Cells(rows, np.concatenate([[], *(each.values for each, _ in own)]))
 
-    assets: dict[str, int] = {}
-    asset = np.concatenate(
-        [np.array([assets.setdefault(n, len(assets)) for n in t.assets])[t.asset] for t in tables]
-    )
+    assets, asset = renumbered([(table.assets, table.asset) for table in tables])
     labels = None
     if any(table.labels is not None for table in tables):
         labels = np.concatenate(
@@ -78,7 +76,7 @@ def _stack(
         )
     time = np.concatenate([table.time for table in tables])
     no_values = np.empty((len(time), 0))
-    return Readings([], list(assets), asset, time, no_values, labels, tables[0].timed), cells
+    return Readings([], assets, asset, time, no_values, labels, tables[0].timed), cells
 
 
 def _merge_rows(

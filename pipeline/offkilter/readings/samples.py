@@ -56,8 +56,8 @@ class Samples:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         parts = [cls.none(), *parts]
-        sensors, sensor = _renumbered([(part.sensors, part.sensor) for part in parts])
-        assets, asset = _renumbered([(part.assets, part.asset) for part in parts])
+        sensors, sensor = renumbered([(part.sensors, part.sensor) for part in parts])
+        assets, asset = renumbered([(part.assets, part.asset) for part in parts])
         edges = np.cumsum(np.concatenate([[0], *(np.diff(part.edges) for part in parts)]))
         time = np.concatenate([part.time for part in parts])
         return cls(
@@ -84,7 +84,7 @@ class Samples:
         )
 
 
-def _renumbered(parts: list[tuple[Sequence[str], Array]]) -> tuple[list[str], Array]:
+def renumbered(parts: list[tuple[Sequence[str], Array]]) -> tuple[list[str], Array]:
     """Several lists of names, each with indices into it, as one."""
     numbers: dict[str, int] = {}
     indices = [
