@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.datasets import Series, nab_windows, series_of
 from benchmarks.nab_score import nab_score
+from offkilter.data.frames import Layout, read_frame
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import Backtest, run_backtest
 from offkilter.model.grading import average_precision, runs
-from offkilter.readings.frames import Layout, read_frame
 from offkilter_training.training import train_detector
 
 RANKED_SETS = ["asd", "batadal", "msl", "skab", "smap", "smd"]

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from offkilter.shapes.decoders import decoder
+from offkilter.formats.decoders import decoder
 from offkilter.worker.memory import collect_seldom
 from tests.support.registry import schema_registry
 from tests.support.shapes import documented_shape, manual, producer

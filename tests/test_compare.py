@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from offkilter import InputError
+from offkilter.data.frames import Layout, read_frame
 from offkilter.model.grading import Grade
-from offkilter.readings.frames import Layout, read_frame
 from offkilter_training import compare
 from offkilter_training.advice import describe, recommend
 from offkilter_training.compare import Entry, compare_detectors, plan_trial

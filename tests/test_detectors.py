@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import offkilter
+from offkilter.data.frames import Layout, read_frame
+from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Graph
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.samples import Samples
 from offkilter_training import export, train, training
 from offkilter_training.detectors import DETECTORS
 from tests.support.cuda import beyond_cuda, on_cuda

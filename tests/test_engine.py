@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from offkilter.data.frames import Layout, read_frame
+from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.messages import ReadingDecoder
-from offkilter.readings.samples import Samples
+from offkilter.formats.readings import ReadingDecoder
 from offkilter_training import train
 from tests.support.plant import add, assert_same_events, outline, pump, row_of
 

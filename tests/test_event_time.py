@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from offkilter.data.columns import Readings
+from offkilter.data.files import read_files
+from offkilter.data.frames import Layout, read_frame
+from offkilter.data.samples import BAD
 from offkilter.errors import InputError
+from offkilter.formats.readings import encode_readings
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.columns import Readings
-from offkilter.readings.files import read_files
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.messages import encode_readings
-from offkilter.readings.samples import BAD
 from offkilter_training import train
 from offkilter_training.detector import Settings
 from offkilter_training.gridding import on_grid

@@ -17,9 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offkilter import InputError
-from offkilter.readings.files import read_files
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.messages import encode_readings
+from offkilter.data.files import read_files
+from offkilter.data.frames import Layout, read_frame
+from offkilter.formats.readings import encode_readings
 from tests.support.tables import CLEAN, NAN, assert_clean, clean_frame, microseconds, with_times
 
 

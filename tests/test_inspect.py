@@ -10,14 +10,14 @@ from confluent_kafka import TopicPartition
 from polars.testing import assert_frame_equal
 
 from offkilter.cli.findings import record_lines, survey_lines
+from offkilter.data import survey
+from offkilter.data.columns import Readings
+from offkilter.data.samples import BAD, Samples
 from offkilter.errors import InputError
+from offkilter.formats.decoders import decoder
+from offkilter.formats.shape import Shape
 from offkilter.kafka.cluster import READER_GROUP, TIMEOUT, Cluster
 from offkilter.kafka.sample import latest_records
-from offkilter.readings import survey
-from offkilter.readings.columns import Readings
-from offkilter.readings.samples import BAD, Samples
-from offkilter.shapes.decoders import decoder
-from offkilter.shapes.shape import Shape
 from tests.support.command import offkilter
 from tests.support.plant import START_MS, pump
 from tests.support.shapes import manual, producer, record

@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offkilter.readings.columns import spell_time
-from offkilter.readings.messages import (
-    MOST_BYTES,
-    MOST_NESTING,
-    MOST_SENSORS,
+from offkilter.data.columns import format_time
+from offkilter.data.samples import BAD
+from offkilter.formats.readings import (
+    MAX_BYTES,
+    MAX_NESTING,
+    MAX_SENSORS,
     ReadingDecoder,
     encode_readings,
 )
-from offkilter.readings.samples import BAD
 
 decode = ReadingDecoder(["temp", "flow"])
 GOOD = b'{"asset": "pump-1", "ts": 1767225600123, "values": {"flow": 32.0, "temp": 60.5}}'
@@ -40,7 +40,7 @@ def of_width(sensors):
 
 @pytest.mark.parametrize(
     ("message", "limit"),
-    [(of_size, MOST_BYTES), (of_depth, MOST_NESTING), (of_width, MOST_SENSORS)],
+    [(of_size, MAX_BYTES), (of_depth, MAX_NESTING), (of_width, MAX_SENSORS)],
 )
 def test_message_at_a_limit_is_read_and_one_past_it_is_refused(message, limit):
     readings, source, refused = decode([GOOD, message(limit), message(limit + 1), GOOD])
@@ -119,5 +119,5 @@ def test_any_message_is_read_or_refused_whatever_its_neighbours(messages):
     for row, index in enumerate(source):
         alone = decode([batch[index]]).readings
         assert readings.assets[readings.asset[row]].encode() == alone.assets[0].encode()
-        assert spell_time(int(readings.time[row])) == spell_time(int(alone.time[0]))
+        assert format_time(int(readings.time[row])) == format_time(int(alone.time[0]))
         np.testing.assert_array_equal(readings.values[row], alone.values[0])

@@ -10,8 +10,8 @@ from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Graph
 from offkilter.engine.status import Status
 from offkilter.errors import InputError
+from offkilter.formats.readings import encode_readings
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.messages import encode_readings
 from offkilter.worker import assets, partition, stored
 from offkilter.worker.assets import IDLE_CHECKPOINTS
 from tests.support.feed import PUMPS, fleet_rows, rows_learned

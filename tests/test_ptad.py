@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 import torch
 
+from offkilter.data.frames import Layout, read_frame
 from offkilter.errors import InputError
-from offkilter.readings.frames import Layout, read_frame
 from offkilter_training import train
 from offkilter_training.history import History, Split
 from offkilter_training.training import build_detector

@@ -10,11 +10,11 @@ from confluent_kafka.schema_registry import Schema, SchemaReference, header_sche
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField
 
+from offkilter.data.samples import BAD, UnavailableError
 from offkilter.errors import InputError
-from offkilter.readings.samples import BAD, UnavailableError
-from offkilter.shapes import registry as registry_module
-from offkilter.shapes.decoders import decoder
-from offkilter.shapes.shape import Shape
+from offkilter.formats import registry as registry_module
+from offkilter.formats.decoders import decoder
+from offkilter.formats.shape import Shape
 from tests.support.registry import schema_registry
 from tests.support.shapes import READING_SCHEMA, Record, record, serializer, table
 

@@ -12,9 +12,9 @@ from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 from pydantic_asyncapi.v3 import AsyncAPI
 
+from offkilter.data.frames import Layout, read_frame
 from offkilter.engine.events import Event
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.messages import Reading, encode_readings
+from offkilter.formats.readings import Reading, encode_readings
 from offkilter.worker.commands import Audit
 from offkilter.worker.outbox import Score
 from offkilter.worker.settings import WorkerSettings

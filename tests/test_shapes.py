@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from offkilter.cli.config import accept_config
 from offkilter.cli.shape import takes_shape
+from offkilter.data.samples import BAD
 from offkilter.errors import InputError
-from offkilter.readings.messages import MOST_BYTES, MOST_NESTING, MOST_SENSORS
-from offkilter.readings.samples import BAD
-from offkilter.shapes.decoders import decoder
-from offkilter.shapes.shape import PRESETS, Shape
+from offkilter.formats.decoders import decoder
+from offkilter.formats.readings import MAX_BYTES, MAX_NESTING, MAX_SENSORS
+from offkilter.formats.shape import PRESETS, Shape
 from tests.support.registry import schema_registry
 from tests.support.shapes import Record, documented_shape, manual, producer, record, table
 
@@ -326,10 +326,10 @@ def wide(count):
 @pytest.mark.parametrize("title", manual())
 def test_size_limit_holds_for_every_shape(title, registry):
     (small,) = producer(title, registry.url)("a", NOON, {"temp": 1.5})
-    records = [small, small._replace(value=small.value.ljust(MOST_BYTES + 1)), Record(None)]
+    records = [small, small._replace(value=small.value.ljust(MAX_BYTES + 1)), Record(None)]
     _, source, refused = decoder(documented_shape(title, registry.url), SENSORS)(records)
     assert source.tolist() == [0]
-    assert f"the limit is {MOST_BYTES}" in refused[1]
+    assert f"the limit is {MAX_BYTES}" in refused[1]
     assert "tombstone" in refused[2]
 
 
@@ -337,18 +337,18 @@ def test_size_limit_holds_for_every_shape(title, registry):
 @pytest.mark.parametrize("title", ["Default", "Flat JSON", "Influx line protocol"])
 def test_width_limit(title, sensors):
     write = producer(title, None)
-    records = write("a", NOON, wide(MOST_SENSORS)) + write("a", NOON, wide(MOST_SENSORS + 1))
+    records = write("a", NOON, wide(MAX_SENSORS)) + write("a", NOON, wide(MAX_SENSORS + 1))
     _, source, refused = decoder(documented_shape(title, None), sensors)(records)
     assert source.tolist() == [0]
-    assert f"the limit is {MOST_SENSORS}" in refused[1]
+    assert f"the limit is {MAX_SENSORS}" in refused[1]
 
 
 @pytest.mark.parametrize("format", [name for name in PRESETS if name != "influx"])
 def test_nesting_limit(format):
     deep = b'{"a":' * 100_000 + b"1" + b"}" * 100_000
-    assert f"the limit is {MOST_NESTING}" in reason(deep, format=format)
+    assert f"the limit is {MAX_NESTING}" in reason(deep, format=format)
     in_the_key = reason({"values": {"t": 1}}, key=deep, format=format, asset_field="@key.a")
-    assert f"the limit is {MOST_NESTING}" in in_the_key
+    assert f"the limit is {MAX_NESTING}" in in_the_key
 
 
 odd = st.sampled_from(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.speed.fleet import FAULT_ROWS, FIRST_FAULT_ROW, Fleet
-from offkilter.readings.messages import ReadingDecoder
+from offkilter.formats.readings import ReadingDecoder
 
 
 @given(st.integers(1, 50), st.integers(1, 5), st.integers(1, 32), st.integers(1, 60))

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import offkilter
+from offkilter.data.columns import Readings
 from offkilter.kafka.replay import replay_readings
 from offkilter.model.backtest import run_backtest
 from offkilter.model.folder import versioned, write_folder
-from offkilter.readings.columns import Readings
 from tests.fixtures import CHANGELOG, MODEL, PUBLISHED_ROWS
 from tests.support.feed import PUMPS, SENSORS, fleet_rows, rows_learned
 from tests.support.plant import START_MS, assert_same_events, row_of

@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 from confluent_kafka import TopicPartition
 
+from offkilter.formats.readings import encode_readings
 from offkilter.kafka.delivery import Record, produce_all
-from offkilter.readings.messages import encode_readings
-from offkilter.worker.outbox import MOST_LETTER_BYTES
+from offkilter.worker.outbox import MAX_LETTER_BYTES
 from tests.support.command import command_line, offkilter
 from tests.support.feed import fleet_rows
 from tests.support.moments import freeze, thaw
@@ -75,7 +75,7 @@ def test_bad_records_become_dead_letters_and_the_rest_are_scored(site, model):
         headers = dict(letter.headers())
         assert (letter.key(), int(headers["offset"])) == (b"pump-1", offset)
         assert reason in headers["reason"]
-        if len(value or b"") <= MOST_LETTER_BYTES:
+        if len(value or b"") <= MAX_LETTER_BYTES:
             assert letter.value() == value
         else:
             assert value.startswith(letter.value())

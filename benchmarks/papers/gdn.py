@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score, f1_score, precision_recall_
 
 from benchmarks.datasets import Series, series_of
 from benchmarks.papers.unguarded import unguarded_scores
-from offkilter.readings.frames import Layout, read_frame
+from offkilter.data.frames import Layout, read_frame
 from offkilter_training.history import Split
 from offkilter_training.training import train_detector
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from offkilter.readings.frames import Layout, read_frame
+from offkilter.data.frames import Layout, read_frame
 from offkilter_training.detectors.goad import GOAD, GOADSettings
 from offkilter_training.history import History, Split
 

@@ -9,8 +9,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks.datasets import Series, series_of
 from benchmarks.papers.unguarded import unguarded_scores
+from offkilter.data.frames import Layout, read_frame
 from offkilter.engine.trained import Trained
-from offkilter.readings.frames import Layout, read_frame
 from offkilter_training.training import train_detector
 
 SEEDS = 5

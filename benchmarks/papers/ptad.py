@@ -11,7 +11,7 @@ from torch import Tensor
 from benchmarks.datasets import Series, series_of
 from benchmarks.papers.unexported import fit_unexported
 from benchmarks.papers.unguarded import unguarded_scores
-from offkilter.readings.frames import Layout, read_frame
+from offkilter.data.frames import Layout, read_frame
 from offkilter_training.detector import sliding_windows
 from offkilter_training.detectors.ptad import PTAD, PTADSettings
 from offkilter_training.episodes import Episodes

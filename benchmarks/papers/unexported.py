@@ -7,7 +7,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from offkilter.readings.frames import Layout, read_frame
+from offkilter.data.frames import Layout, read_frame
 from offkilter_training.detector import Detector
 from offkilter_training.history import History, Split
 from offkilter_training.normal import scale_and_detrend

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import polars as pl
 
+from offkilter.data.frames import Layout, read_frame
 from offkilter.engine.timing import Timing
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.frames import Layout, read_frame
 
 _NEVER = 1e30
 _NEVER_ROWS = 2**30

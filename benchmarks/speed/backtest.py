@@ -13,8 +13,8 @@ from benchmarks.speed.tables import at_least, row, table
 from benchmarks.speed.throughput import peak, usual_fleet
 from tests.support.command import command_line
 
-LEAST_ROWS = 16  # of each asset, after its warm-up
-MOST_VALUES = 40_000_000
+MIN_ROWS = 16  # of each asset, after its warm-up
+MAX_VALUES = 40_000_000
 
 
 class Rates(NamedTuple):
@@ -56,7 +56,7 @@ def backtest_rates(bench: Bench, detector: str, fleet: Fleet, seconds: float) ->
 
     in_python(Fleet(1, fleet.sensors).frame(0, 2 * warm + 64))  # loads the compiled steps
     short = fleet.frame(0, warm)
-    base, rows, most = in_python(short), LEAST_ROWS, MOST_VALUES // (fleet.assets * fleet.sensors)
+    base, rows, most = in_python(short), MIN_ROWS, MAX_VALUES // (fleet.assets * fleet.sensors)
     while (taken := in_python(long := fleet.frame(0, warm + rows)) - base) < 0.6 * seconds:
         if rows >= most:
             break

@@ -18,7 +18,7 @@ from tests.support.waiting import wait_until
 PARTITIONS = 6
 PATIENCE = 600  # seconds
 _SAMPLE_SECONDS = 0.1
-_LEAST_SAMPLES = 3
+_MIN_SAMPLES = 3
 
 
 class Pace(NamedTuple):
@@ -68,13 +68,13 @@ class Consumer(AbstractContextManager):
             elapsed = time.monotonic() - began
             if not samples or done > samples[-1][0]:
                 samples.append((done, elapsed, *self._usage()))
-            if elapsed > (seconds if len(samples) >= _LEAST_SAMPLES else PATIENCE):
+            if elapsed > (seconds if len(samples) >= _MIN_SAMPLES else PATIENCE):
                 break
             time.sleep(_SAMPLE_SECONDS)
             done = self.progress()
         else:
             # The last commit may have come late, so it counts only for want of others.
-            if len(samples) < _LEAST_SAMPLES:
+            if len(samples) < _MIN_SAMPLES:
                 samples.append((done, time.monotonic() - began, *self._usage()))
         if len(samples) < 2:
             raise RuntimeError(f"{self.group} committed too seldom to be timed: see {self._log}")

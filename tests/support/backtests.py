@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Readings, format_time
 from offkilter.model.backtest import Backtest
-from offkilter.readings.columns import Readings, spell_time
 
 SECOND = 1_000_000
 
@@ -26,7 +26,7 @@ def made_up_backtest(score, labels=None, events=(), assets=("a",), values=None):
 
 
 def opening(second, asset="a", kind="anomaly", sensor="s0", score=2.0):
-    time = spell_time(second * SECOND)
+    time = format_time(second * SECOND)
     data = {
         "incident": f"{asset} {kind} {second}",
         "kind": kind,

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
+from offkilter.data.columns import Readings
 from offkilter.engine.state import Fleet
+from offkilter.formats.readings import encode_readings
 from offkilter.kafka.delivery import Record, produce_all
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.columns import Readings
-from offkilter.readings.messages import encode_readings
 from tests.support.plant import START_MS, assert_same_events, pump
 
 SENSORS = ["temp", "flow", "power", "vibration"]

@@ -2,7 +2,7 @@
 
 import torch
 
-from offkilter.readings.frames import Layout, read_frame
+from offkilter.data.frames import Layout, read_frame
 from offkilter_training.history import History, Split
 from offkilter_training.normal import scale_and_detrend
 from offkilter_training.training import build_detector

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import polars as pl
 
-from offkilter.readings.frames import Layout, read_frame
-from offkilter.readings.messages import encode_readings
+from offkilter.data.frames import Layout, read_frame
+from offkilter.formats.readings import encode_readings
 
 START_MS = 1_767_225_600_000  # 2026-01-01
 

@@ -2,7 +2,7 @@
 
 import json
 
-from offkilter.readings.columns import spell_time
+from offkilter.data.columns import format_time
 from tests.support.backtests import SECOND, opening
 
 ENVELOPE = {"specversion": "1.0", "id": "1", "source": "/offkilter"}
@@ -13,14 +13,14 @@ def event(asset, second=100, action="opened", at=None, sensor="flow", kind="anom
     made = opening(second, asset, kind, sensor)
     made["data"] |= {"model": {"detector": "auto", "version": "v1"}, **data}
     made |= ENVELOPE
-    made |= {"type": f"offkilter.incident.{action}", "time": spell_time((at or second) * SECOND)}
+    made |= {"type": f"offkilter.incident.{action}", "time": format_time((at or second) * SECOND)}
     return json.dumps(made).encode()
 
 
 def audit(subject, type="asset.muted", second=100, by="operator", detail="for a rebuild"):
     made = ENVELOPE | {"id": f"{subject} {second}", "type": f"offkilter.{type}", "subject": subject}
     data = {"command": "c1", "by": by, "detail": detail}
-    return json.dumps(made | {"time": spell_time(second * SECOND), "data": data}).encode()
+    return json.dumps(made | {"time": format_time(second * SECOND), "data": data}).encode()
 
 
 def trace(incident, seconds, sensors=("flow",)):

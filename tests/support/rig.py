@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from offkilter.errors import InputError
-from offkilter.readings.messages import encode_readings
-from offkilter.shapes.decoders import decoder
+from offkilter.formats.decoders import decoder
+from offkilter.formats.readings import encode_readings
 from offkilter.worker.commands import HEADER, Command
 from offkilter.worker.models import Models, Route
 from offkilter.worker.partition import Partition

@@ -14,8 +14,8 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from offkilter.readings.columns import spell_time
-from offkilter.shapes.shape import Shape
+from offkilter.data.columns import format_time
+from offkilter.formats.shape import Shape
 
 ROOT = Path(__file__).parents[2]
 READING_SCHEMA = (ROOT / "schemas/reading.avsc").read_text()
@@ -82,7 +82,7 @@ def producer(title, registry_url):
 
 
 def _iso(ms):
-    return spell_time(ms * 1000)
+    return format_time(ms * 1000)
 
 
 def _one_tag(asset, ms, values):

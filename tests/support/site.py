@@ -19,11 +19,11 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec
 
+from offkilter.data.frames import Layout, read_frame
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import Record, produce_all
 from offkilter.kafka.follow import read_to_end
 from offkilter.kafka.replay import replay_readings
-from offkilter.readings.frames import Layout, read_frame
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.stored import Stored
 from tests.support.command import command_line

@@ -23,8 +23,8 @@ def train(
     such as `time_column` and `ignore`.
     """
     # Imported here because the command line loads this package without torch.
+    from offkilter.data.frames import Layout, read_frame
     from offkilter.model.model import Model
-    from offkilter.readings.frames import Layout, read_frame
     from offkilter_training.extra import require_train_extra
 
     require_train_extra()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from offkilter.model.grading import Grade, spell_figure
+from offkilter.model.grading import Grade, format_figure
 from offkilter_training.compare import Entry, Refusal, Trial
 
 AS_GOOD = 0.03  # merits closer than this are taken as equal
@@ -75,7 +75,7 @@ def _table(entries: Sequence[Entry], refusals: Sequence[Refusal]) -> list[str]:
     rows: list[Sequence[str]] = [*zip(*headings, strict=True)]
     for entry in entries:
         figures = entry.grade.figures()
-        accuracy = [spell_figure(merit(entry.grade)), *(figures[name] for name in _COLUMNS)]
+        accuracy = [format_figure(merit(entry.grade)), *(figures[name] for name in _COLUMNS)]
         costs = [f"{entry.reading_microseconds:.1f}", f"{entry.training_seconds:.0f}"]
         rows.append([entry.detector, *accuracy, *costs])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from offkilter.data.columns import Array, Readings
+from offkilter.data.samples import BAD
 from offkilter.engine.alarms import RELEASE
 from offkilter.engine.timing import SECOND, Timing
 from offkilter.engine.trained import Rules, Trained
 from offkilter.model.backtest import run_backtest
-from offkilter.readings.columns import Array, Readings
-from offkilter.readings.samples import BAD
 from offkilter_training.detector import Detector
 from offkilter_training.gridding import ALWAYS
 from offkilter_training.history import Split
 
 _WEEK = 7 * 24 * 3600e6
 _NEVER = 1e30  # a threshold that no score reaches
-_LEAST_CALM = 0.4
-_MOST_TRIED, _TRIED_ROWS = 64, 300
+_MIN_CALM = 0.4
+_MAX_TRIED, _TRIED_ROWS = 64, 300
 _DOUBT = 8  # over the root of the row count: a short history has not shown all that is normal
 
 
@@ -44,7 +44,7 @@ def _rules(trained: Trained, split: Split, detector: Detector[Any]) -> Rules:
     threshold: float = tenth + (hundredth - tenth) * math.log10(max(0.1 / chance, 1))
     doubt = 1 + _DOUBT / math.sqrt(len(scores))
     threshold = detector.threshold or max(threshold * doubt, detector.least_threshold)
-    calm_score = min(max(hundredth * doubt / threshold, _LEAST_CALM), RELEASE)
+    calm_score = min(max(hundredth * doubt / threshold, _MIN_CALM), RELEASE)
     return trained.rules._replace(threshold=float(threshold), calm_score=float(calm_score))
 
 
@@ -71,7 +71,7 @@ def _leeway(trained: Trained, split: Split) -> Array:
     Among very many sensors, others stand in for it well enough.
     """
     sensors, history = len(trained.sensors), trained.rules.history_rows
-    if not 1 < sensors <= _MOST_TRIED:
+    if not 1 < sensors <= _MAX_TRIED:
         return trained.normal.leeway
     end = split.window_ends(history + 1, held_out=True)[-1] + 1
     span = next(span for span in split.spans if end <= span.stop)

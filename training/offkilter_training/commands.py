@@ -6,8 +6,8 @@ import yaml
 from typer import Option
 
 from offkilter.cli.options import Data, takes_layout
+from offkilter.data.layout import Layout
 from offkilter.errors import InputError
-from offkilter.readings.layout import Layout
 from offkilter_training.detectors import DETECTORS
 from offkilter_training.extra import require_train_extra
 
@@ -31,8 +31,8 @@ def train(
 ) -> None:
     """Fit a detector on history and write a model folder."""
     require_train_extra()
+    from offkilter.data.files import read_files
     from offkilter.model.location import check_location, save_model
-    from offkilter.readings.files import read_files
 
     check_location(out)
     chosen = dict(map(_parse_setting, settings or ()))
@@ -64,7 +64,7 @@ def compare(
 ) -> None:
     """Train detectors on the earlier part of history, and grade them on the later part."""
     require_train_extra()
-    from offkilter.readings.files import read_files
+    from offkilter.data.files import read_files
 
     chosen = dict(map(_parse_setting, settings or ()))
     readings = read_files(data, layout)

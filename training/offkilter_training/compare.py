@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array, Readings
+from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine
 from offkilter.engine.trained import Trained
 from offkilter.errors import InputError
 from offkilter.model.backtest import for_readings, run_backtest
 from offkilter.model.grading import Grade, grade, rows_by_asset
-from offkilter.readings.columns import Array, Readings
-from offkilter.readings.samples import Samples
 from offkilter_training.detectors import detector_type
 from offkilter_training.faults import inject_faults
 from offkilter_training.training import train_detector

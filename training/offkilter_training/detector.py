@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 from offkilter_training.history import History
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from offkilter.data.columns import Array
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array
 from offkilter_training.faults import FAULT_ROWS, add_fault
 from offkilter_training.history import History
 
-MOST_BLEND = 0.6
-MOST_STRAY = 6.0  # in standard deviations
+MAX_BLEND = 0.6
+MAX_STRAY = 6.0  # in standard deviations
 
 
 class Episodes(NamedTuple):
@@ -70,9 +70,9 @@ class EpisodeSource:
         """
         count, length, sensors = rows.shape
         others = self._history.windows(self._pick(self._normal, count), length).cpu().numpy()
-        rows += self._rng.uniform(-MOST_BLEND, MOST_BLEND, (count, 1, 1)) * others
+        rows += self._rng.uniform(-MAX_BLEND, MAX_BLEND, (count, 1, 1)) * others
         row, sensor = self._rng.integers([length, sensors], size=(count, 2)).T
-        rows[np.arange(count), row, sensor] = self._rng.uniform(-1, 1, count) * MOST_STRAY
+        rows[np.arange(count), row, sensor] = self._rng.uniform(-1, 1, count) * MAX_STRAY
 
     def _faulty_ends(self, held_out: bool) -> Tensor:
         ends = self._history.ends(self._length, held_out=held_out, with_faults=True)

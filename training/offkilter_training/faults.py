@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 
 ROWS_PER_FAULT = 300
 FAULT_ROWS = (20, 60)  # the shortest and the longest

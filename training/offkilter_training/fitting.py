@@ -12,7 +12,7 @@ from offkilter.cli.output import progress_bar
 from offkilter_training.detector import Settings
 from offkilter_training.history import History, spread_evenly
 
-_MOST_HELD_OUT = 4096
+_MAX_HELD_OUT = 4096
 
 
 class NetworkSettings(Settings):
@@ -35,7 +35,7 @@ def fit_windows(
 ) -> None:
     """Minimise `loss` on normal windows, and keep the epoch that does best on held-out ones."""
     ends = history.ends(length)
-    held_out = spread_evenly(history.ends(length, held_out=True), _MOST_HELD_OUT)
+    held_out = spread_evenly(history.ends(length, held_out=True), _MAX_HELD_OUT)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, betas, fused=True)
     best_loss, best_epoch, best_state = math.inf, 0, copy.deepcopy(network.state_dict())
     with progress_bar("Training", settings.epochs) as advance:

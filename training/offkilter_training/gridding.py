@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Array, Readings
+from offkilter.data.layout import listed, match_names
+from offkilter.data.samples import Samples
 from offkilter.engine.batch import HELD, IDLE, Rows
 from offkilter.engine.grid import align
 from offkilter.engine.timing import SECOND, Timing, new_clocks
 from offkilter.errors import InputError
 from offkilter.model.backtest import in_time_order
-from offkilter.readings.columns import Array, Readings
-from offkilter.readings.layout import listed, match_names
-from offkilter.readings.samples import Samples
 from offkilter_training.detector import Settings
 
 log = logging.getLogger(__name__)
@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 GRACE_STEPS, PAUSE_STEPS, SILENT_PAUSES = 5, 3, 3
 ROUTINE_GAPS = 3  # for each asset: a gap that came this often, such as every night, is no silence
 DISTANT_ROWS = 16  # no training window spans a gap of this many
-LEAST_HOLD, LONGEST_HOLD = 2, 24 * 3600 * SECOND
-MOST_FILL_ROWS = 100
+MIN_HOLD, LONGEST_HOLD = 2, 24 * 3600 * SECOND
+MAX_FILL_ROWS = 100
 STUCK_RUNS = 10  # times the longest run of one value in the history
 ALWAYS = 2**31 - 2
 
-_MOST = sys.float_info.max  # JSON has no infinity
+_LARGEST = sys.float_info.max  # JSON has no infinity
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==|=|<|>)\s*(\S+)\s*")
 
 
@@ -49,9 +49,9 @@ def on_grid(readings: Readings, settings: Settings) -> Gridded:
     timing = _timing(readings, settings)
     rows, mode, _ = aligned = _aligned(readings, timing)
     hold_rows = _hold_rows(rows.take(mode != IDLE), timing, settings)
-    if timing.step and hold_rows.min() > 2 * LEAST_HOLD:
+    if timing.step and hold_rows.min() > 2 * MIN_HOLD:
         # Every sensor may stand still, so a time with no reading means that nothing has changed.
-        timing = timing._replace(fill_rows=min(int(hold_rows.min()), MOST_FILL_ROWS))
+        timing = timing._replace(fill_rows=min(int(hold_rows.min()), MAX_FILL_ROWS))
         rows, mode, _ = aligned = _aligned(readings, timing)
         hold_rows = _hold_rows(rows.take(mode != IDLE), timing, settings)
     if not (running := mode != IDLE).any():
@@ -103,8 +103,8 @@ def _off_condition(text: str, readings: Readings) -> tuple[int, float, float]:
         raise InputError(f"off_when {text!r}: write it like 'rpm < 50' or 'running = 0'") from error
     if not (found := match_names([name], readings.sensors)):
         raise InputError(f"off_when names {name!r}, and the sensors are {listed(readings.sensors)}")
-    low = {"<": -_MOST, "<=": -_MOST, ">": math.nextafter(value, math.inf)}.get(sign, value)
-    high = {">": _MOST, ">=": _MOST, "<": math.nextafter(value, -math.inf)}.get(sign, value)
+    low = {"<": -_LARGEST, "<=": -_LARGEST, ">": math.nextafter(value, math.inf)}.get(sign, value)
+    high = {">": _LARGEST, ">=": _LARGEST, "<": math.nextafter(value, -math.inf)}.get(sign, value)
     return list(readings.sensors).index(found[name]), low, high
 
 
@@ -159,8 +159,8 @@ def _hold_rows(rows: Readings, timing: Timing, settings: Settings) -> Array:
         return np.full(len(rows.sensors), min(round(settings.hold_seconds * SECOND / step), ALWAYS))
     stood = [_changes(rows, sensor)[0] for sensor in range(len(rows.sensors))]
     routine = np.array([np.quantile(each, 0.99) if len(each) else 1 for each in stood])
-    longest = min(max(LONGEST_HOLD // step, LEAST_HOLD), ALWAYS)
-    return np.asarray(np.clip(2 * routine, LEAST_HOLD, longest).astype(np.int64))
+    longest = min(max(LONGEST_HOLD // step, MIN_HOLD), ALWAYS)
+    return np.asarray(np.clip(2 * routine, MIN_HOLD, longest).astype(np.int64))
 
 
 def _stuck_rows(rows: Readings) -> Array:

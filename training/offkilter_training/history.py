@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from offkilter.data.columns import Array, Readings
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array, Readings
 
 HELD_OUT_SHARE = 0.25
-LEAST_WINDOWS = 20
+MIN_WINDOWS = 20
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Split:
             run_start[span.start] = max(run_start[span.start], span.start)
         whole = index - np.maximum.accumulate(run_start) + 1 >= length
         ends = np.flatnonzero(whole & (self.held_out == held_out))
-        if len(ends) < LEAST_WINDOWS:
+        if len(ends) < MIN_WINDOWS:
             needed = max(
-                (length + LEAST_WINDOWS) / (1 - HELD_OUT_SHARE), LEAST_WINDOWS / HELD_OUT_SHARE
+                (length + MIN_WINDOWS) / (1 - HELD_OUT_SHARE), MIN_WINDOWS / HELD_OUT_SHARE
             )
             raise InputError(
                 f"too little data: found {self.normal.sum()} normal rows of {len(self.spans)} "

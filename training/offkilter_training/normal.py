@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Array
 from offkilter.engine.guard import trend_share
 from offkilter.engine.scores import RECENT_RATE
 from offkilter.engine.trained import Normal
 from offkilter.engine.windows import WILD
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array
 from offkilter_training.gridding import Gridded
 from offkilter_training.history import Split
 
 log = logging.getLogger(__name__)
 
 CONSTANT_SCALE = 0.01  # a sensor that never moved is measured in hundredths of its value
-LEAST_NOISE = 0.05
+MIN_NOISE = 0.05
 GLITCH_RANGES = 200  # a value this many usual ranges from the median is a glitch, not history
 TREND_BLOCK = 32
 WANDER_ROOM = 16  # a sensor that wandered all through a short history will wander further
@@ -64,7 +64,7 @@ def measure_normal(
     split: Split, scaled: Scaled, gridded: Gridded, warm_up: int, weights: Array, memory: Array
 ) -> Normal:
     rows, drift = scaled.rows[split.normal], scaled.drift[split.normal]
-    noise = np.where(scaled.constant, 1, np.maximum(rows.std(axis=0), LEAST_NOISE))
+    noise = np.where(scaled.constant, 1, np.maximum(rows.std(axis=0), MIN_NOISE))
     start_gain, start_limit = _start_rule(scaled.homes, rows, drift, warm_up)
     scaled_arrays = {
         "homes": scaled.homes,
@@ -155,7 +155,7 @@ def _relations(rows: Array, drift: Array, constant: Array) -> Array:
     """
     count, sensors = rows.shape
     covariance = np.atleast_2d(np.cov(rows + drift, rowvar=False)) + np.diag(constant)
-    precision = np.linalg.inv(covariance + (LEAST_NOISE**2 + sensors / count) * np.eye(sensors))
+    precision = np.linalg.inv(covariance + (MIN_NOISE**2 + sensors / count) * np.eye(sensors))
     unexplained = precision / np.diag(precision)[:, None]
     noise = 1 / np.sqrt(np.diag(precision))
     relations: Array = unexplained / _drift_limit(drift @ unexplained.T, noise)[:, None]

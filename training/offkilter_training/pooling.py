@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-LEAST_SPREAD = 0.1
+MIN_SPREAD = 0.1
 
 
 class View(NamedTuple):
@@ -80,7 +80,7 @@ class _Gauge(nn.Module):
         if not self.view.lasting:
             size = self.smoother.series(size[:, None] - 1)[:, 0] + 1
         self.median = float(size.median())
-        self.spread = float(size.quantile(0.99)) - self.median + LEAST_SPREAD
+        self.spread = float(size.quantile(0.99)) - self.median + MIN_SPREAD
         return (size - self.median).relu() / self.spread
 
     def forward(self, signal: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:

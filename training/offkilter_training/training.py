@@ -8,10 +8,10 @@ import numpy as np
 import pydantic
 import torch
 
+from offkilter.data.columns import Readings
 from offkilter.engine.trained import Rules, Trained
 from offkilter.errors import InputError
 from offkilter.model.folder import versioned
-from offkilter.readings.columns import Readings
 from offkilter_training.calibration import calibrate
 from offkilter_training.detector import Detector
 from offkilter_training.detectors import detector_type

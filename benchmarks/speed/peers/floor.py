@@ -6,7 +6,7 @@ import sys
 from confluent_kafka import Consumer
 
 import offkilter
-from offkilter.readings.messages import ReadingDecoder
+from offkilter.formats.readings import ReadingDecoder
 
 
 def main(brokers: str, topic: str, group: str, model: str) -> None:

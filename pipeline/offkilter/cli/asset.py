@@ -69,16 +69,16 @@ def status(
     entries = reader.census.assets if asset is None else {asset: reader.find(asset)}
     for name, entry in sorted(entries.items()):
         served = reader.census.blueprints.get(entry.model)
-        fields = {"asset": name, **_spelled(entry.status), "model": served and served.version}
+        fields = {"asset": name, **_as_json(entry.status), "model": served and served.version}
         print(msgspec.json.encode(fields).decode() if as_json else printable(_line(**fields)))
 
 
-def _spelled(status: "Status") -> dict[str, object]:
-    from offkilter.readings.columns import spell_time
+def _as_json(status: "Status") -> dict[str, object]:
+    from offkilter.data.columns import format_time
 
     fields = msgspec.structs.asdict(status)
     return fields | {
-        k: spell_time(fields[k]) for k in ("time", "muted_until") if fields[k] is not None
+        k: format_time(fields[k]) for k in ("time", "muted_until") if fields[k] is not None
     }
 
 

@@ -10,8 +10,8 @@ from typer import Argument, Option
 import offkilter
 from offkilter.cli.options import Data, takes_layout
 from offkilter.cli.output import event_line, progress_bar
+from offkilter.data.layout import Layout
 from offkilter.errors import InputError
-from offkilter.readings.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +31,9 @@ def backtest(
         raise InputError(f"--scores {scores}: the name must end in .csv or .parquet")
     _check_outputs({"--scores": scores, "--events": events, "--report": report}, data)
 
+    from offkilter.data.files import read_files
     from offkilter.model.backtest import run_backtest
     from offkilter.model.grading import grade
-    from offkilter.readings.files import read_files
     from offkilter.report.page import render_report
     from offkilter.report.scores import write_scores
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import format_time
+from offkilter.data.layout import listed
+from offkilter.data.samples import Decoded
+from offkilter.data.survey import Survey
 from offkilter.kafka.sample import Sampled
-from offkilter.readings.columns import spell_time
-from offkilter.readings.layout import listed
-from offkilter.readings.samples import Decoded
-from offkilter.readings.survey import Survey
 
 _UNITS = ("d", 86_400e6), ("h", 3_600e6), ("min", 60e6), ("s", 1e6), ("ms", 1e3), ("us", 1)
 _PARTICULARS = re.compile(r"'[^']*'|\{.*\}|[0-9]+")  # in which reasons of one kind differ
@@ -22,7 +22,7 @@ def survey_lines(survey: Survey, most: int) -> Iterator[str]:
     """Tables of at most `most` rows, with those that need a look first."""
     assets, sensors = survey
     first, last = (
-        spell_time(time) for time in assets.select(pl.min("first"), pl.max("last")).row(0)
+        format_time(time) for time in assets.select(pl.min("first"), pl.max("last")).row(0)
     )
     yield f"{_many(len(assets), 'asset')}, {_many(len(sensors), 'sensor')}, {first} to {last}"
     if gaps := assets["gaps"].sum():
@@ -49,7 +49,7 @@ def _asset_row(asset: dict[str, Any]) -> dict[str, str]:
         "over": _span(asset["last"] - asset["first"]),
         "gaps": f"{asset['gaps']:,}",
         "longest gap": (
-            f"{_span(asset['longest'])} from {spell_time(asset['longest_from'])}"
+            f"{_span(asset['longest'])} from {format_time(asset['longest_from'])}"
             if asset["gaps"]
             else "-"
         ),

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from offkilter.cli.connection import may_connect
 from offkilter.cli.options import takes_layout
 from offkilter.cli.shape import takes_shape
+from offkilter.data.layout import Layout
 from offkilter.errors import InputError
+from offkilter.formats.shape import Shape
 from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
-from offkilter.readings.layout import Layout
-from offkilter.shapes.shape import Shape
 
 
 @takes_shape
@@ -42,8 +42,8 @@ def inspect(
 
 def _of_files(data: list[Path], layout: Layout, show: int) -> Iterator[str]:
     from offkilter.cli.findings import survey_lines
-    from offkilter.readings.files import read_files
-    from offkilter.readings.survey import survey_readings
+    from offkilter.data.files import read_files
+    from offkilter.data.survey import survey_readings
 
     readings = read_files(data, layout)
     labelled = "" if readings.labels is None else f", {readings.labels.sum():,} labelled as faults"
@@ -53,10 +53,10 @@ def _of_files(data: list[Path], layout: Layout, show: int) -> Iterator[str]:
 
 def _of_topic(cluster: Cluster, topic: str, shape: Shape, most: int, show: int) -> Iterator[str]:
     from offkilter.cli.findings import record_lines, refusal_lines, survey_lines
+    from offkilter.data.samples import UnavailableError
+    from offkilter.data.survey import survey_samples
+    from offkilter.formats.decoders import decoder
     from offkilter.kafka.sample import latest_records
-    from offkilter.readings.samples import UnavailableError
-    from offkilter.readings.survey import survey_samples
-    from offkilter.shapes.decoders import decoder
     from offkilter.worker.commands import addressee
 
     if not cluster.brokers:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from offkilter.readings.layout import DateOrder, Decimal, Layout
+from offkilter.data.layout import DateOrder, Decimal, Layout
 
 Command = Callable[..., None]
 

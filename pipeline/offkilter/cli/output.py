@@ -28,13 +28,13 @@ def event_line(event: dict[str, Any]) -> str:
     if cause == "silent":
         return printable(f"{start}  data {action}  silent since {data['started']}")
     sensors = ", ".join(
-        f"{sensor['name']} {cause or _spell(sensor['actual'])} (expected {sensor['expected']})"
+        f"{sensor['name']} {cause or _or_missing(sensor['actual'])} (expected {sensor['expected']})"
         for sensor in data["sensors"][:3]
     )
     return printable(f"{start}  {data['kind']} {action}  score {data['score']:g}  {sensors}")
 
 
-def _spell(value: float | None) -> str:
+def _or_missing(value: float | None) -> str:
     return "missing" if value is None else str(value)
 
 

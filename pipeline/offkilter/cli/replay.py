@@ -8,8 +8,8 @@ from typer import Option
 from offkilter.cli.connection import connecting
 from offkilter.cli.options import Data, takes_layout
 from offkilter.cli.output import progress_bar
+from offkilter.data.layout import Layout
 from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
-from offkilter.readings.layout import Layout
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ def replay(
     ] = 0,
 ) -> None:
     """Produce files as readings, in time order."""
+    from offkilter.data.files import read_files
     from offkilter.kafka.replay import replay_readings
-    from offkilter.readings.files import read_files
 
     readings = read_files(data, layout)
     with progress_bar("Producing", len(readings)) as advance:

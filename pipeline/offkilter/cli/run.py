@@ -8,8 +8,8 @@ from offkilter.cli.connection import connecting
 from offkilter.cli.operate import Group
 from offkilter.cli.shape import takes_shape
 from offkilter.errors import InputError
+from offkilter.formats.shape import Shape
 from offkilter.kafka.cluster import EVENTS_TOPIC, READINGS_TOPIC, Cluster
-from offkilter.shapes.shape import Shape
 
 _REKEY_HELP = "Pass readings through a topic keyed by asset. By default, if their format needs it."
 

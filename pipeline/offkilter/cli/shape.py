@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from offkilter.cli.options import Command, field_options, splice, text_option
-from offkilter.shapes.shape import REGISTRY_PASSWORD_VARIABLE, Format, Shape, TimeUnit
+from offkilter.formats.shape import REGISTRY_PASSWORD_VARIABLE, Format, Shape, TimeUnit
 
 _PASSWORD_HELP = f"A file with its password. Or set {REGISTRY_PASSWORD_VARIABLE}."
 
@@ -37,7 +37,7 @@ def takes_shape(command: Command) -> Command:
 
 
 def _checked_shape(**settings: Any) -> Shape:
-    from offkilter.shapes.decoders import decoder
+    from offkilter.formats.decoders import decoder
 
     shape = Shape(**settings)
     decoder(shape, None)  # so that a wrong setting ends the command before it connects

@@ -10,7 +10,7 @@ from offkilter.console.records import Report
 from offkilter.console.rows import Rows
 from offkilter.report.plots import Period, sensor_plot
 
-LEADING_SENSORS, MOST_STRETCHES = 3, 4
+LEADING_SENSORS, MAX_STRETCHES = 3, 4
 
 
 class Stretch(NamedTuple):
@@ -33,7 +33,7 @@ def leading_plots(report: Report, rows: Rows) -> dict[str, Markup]:
 def all_plots(report: Report, rows: Rows) -> list[Stretch]:
     """The first stretch and the latest ones."""
     stretches = rows.stretches()
-    shown = stretches[:1] + stretches[1:][1 - MOST_STRETCHES :]
+    shown = stretches[:1] + stretches[1:][1 - MAX_STRETCHES :]
     return [_plot(report, rows, first, after, len(rows.sensors)) for first, after in shown]
 
 

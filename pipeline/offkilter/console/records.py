@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from offkilter.console.rows import Rows
+from offkilter.data.columns import EARLIEST, EPOCH, LATEST, MICROSECOND
 from offkilter.engine.events import Event
 from offkilter.model.incidents import Incident, incidents_of
-from offkilter.readings.columns import EARLIEST, EPOCH, LATEST, MICROSECOND
 from offkilter.worker.commands import Audit
 from offkilter.worker.traces import Trace
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offkilter.readings.columns import Array, Readings
+from offkilter.data.columns import Array, Readings
 
 STORY = """\
 Six pumps report five sensors once a minute, for three days.

@@ -2,12 +2,12 @@
 
 import math
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import Batch, compiled
 from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, WEIGHT, State
 from offkilter.engine.trained import Normal, Rules
-from offkilter.readings.columns import Array
 
 RELEASE = 0.8  # what has passed 1.0 counts until it falls below this, so that it does not flap
 CALM_WORTH = 5  # towards closing, a calm row is worth this many that are merely released

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar, cast
 
 import numba
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 
 Function = TypeVar("Function", bound=Callable[..., object])
 

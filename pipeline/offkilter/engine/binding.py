@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 
-LEAST_ASSETS = 8  # fewer take a GPU no less time
+MIN_ASSETS = 8  # fewer take a GPU no less time
 
 # ONNX Runtime keeps arithmetic on shapes on the CPU by design, so its own switch against a
 # fallback, `session.disable_cpu_ep_fallback`, refuses any graph with a free axis. CUDA has all of
@@ -20,7 +20,7 @@ _SHAPE_OPERATORS = {
 
 def size_class(assets: int) -> int:
     """The next power of two. Each new shape costs a GPU allocations and a choice of kernels."""
-    return max(LEAST_ASSETS, 1 << (assets - 1).bit_length())
+    return max(MIN_ASSETS, 1 << (assets - 1).bit_length())
 
 
 def run_bound(

@@ -7,10 +7,10 @@ import math
 import msgspec
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.engine import Engine
 from offkilter.engine.state import ANOMALY, SHIFT
 from offkilter.engine.timing import POINT
-from offkilter.readings.columns import Array
 
 
 class Blueprint(msgspec.Struct):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array
+from offkilter.data.samples import Samples
 from offkilter.engine.alarms import judge
 from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS, Batch
 from offkilter.engine.events import Event, describe
@@ -17,8 +19,6 @@ from offkilter.engine.scores import measure_leaps, score_rows
 from offkilter.engine.state import ANOMALY, Fleet
 from offkilter.engine.trained import Trained
 from offkilter.engine.windows import take_rows
-from offkilter.readings.columns import Array
-from offkilter.readings.samples import Samples
 
 
 class Outcome(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Annotated, Literal, get_args
 import msgspec
 import numpy as np
 
+from offkilter.data.columns import format_time
 from offkilter.engine.incidents import Change
 from offkilter.engine.state import ANOMALY
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import spell_time
 
-MOST_SENSORS = 20
+MAX_SENSORS = 20
 NAMED_SHARE = 0.05  # events leave out sensors with less of the evidence
-MOST_NEIGHBOURS = 3
+MAX_NEIGHBOURS = 3
 
 Kind = Literal["anomaly", "shift", "data"]
 Type = Literal[
@@ -80,11 +80,11 @@ def describe(change: Change, asset: str, trained: Trained) -> Event:
         source="/offkilter",
         type=_TYPES[change.action],
         subject=asset,
-        time=spell_time(change.time),
+        time=format_time(change.time),
         data=Incident(
             incident=incident,
             kind=kind,
-            started=spell_time(change.started),
+            started=format_time(change.started),
             score=float(f"{change.score:.3g}"),
             sensors=_leading_sensors(change, trained),
             model=ModelId(trained.detector, trained.version),
@@ -107,10 +107,10 @@ def _leading_sensors(change: Change, trained: Trained) -> list[Sensor]:
             _rounded(expected[sensor], trained.normal.scale[sensor]),
             [
                 other["name"]
-                for other in neighbours.get(trained.sensors[sensor], [])[:MOST_NEIGHBOURS]
+                for other in neighbours.get(trained.sensors[sensor], [])[:MAX_NEIGHBOURS]
             ],
         )
-        for sensor in np.argsort(-share, kind="stable")[:MOST_SENSORS]
+        for sensor in np.argsort(-share, kind="stable")[:MAX_SENSORS]
         if share[sensor] >= least
     ]
 

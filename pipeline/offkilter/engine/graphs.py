@@ -10,9 +10,9 @@ from contextlib import redirect_stdout
 from functools import lru_cache
 from typing import Any, Literal
 
+from offkilter.data.columns import Array
 from offkilter.engine.binding import left_on_cpu, run_bound
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
 
@@ -25,8 +25,8 @@ Device = Literal["auto", "cpu", "cuda"]
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _REINSTALL = "uninstall onnxruntime and onnxruntime-gpu, then install 'onnxruntime-gpu[cuda,cudnn]'"
 # A processor is quickest while a call's work fits its cache, and a GPU when it is kept full.
-_MOST_VALUES = {"cpu": 16_384, "cuda": 262_144}
-_MOST_ROWS = {"cpu": 2048, "cuda": 16_384}
+_MAX_VALUES = {"cpu": 16_384, "cuda": 262_144}
+_MAX_ROWS = {"cpu": 2048, "cuda": 16_384}
 
 
 class _NoCudaError(Exception):
@@ -43,7 +43,7 @@ class Graph:
     def __init__(self, serialized: bytes, device: Device, *, bound: bool = False) -> None:
         self._session, self.device = _open(serialized, device)
         self._bound = bound or self.device == "cuda"
-        self.most_values, self.most_rows = _MOST_VALUES[self.device], _MOST_ROWS[self.device]
+        self.most_values, self.most_rows = _MAX_VALUES[self.device], _MAX_ROWS[self.device]
         self.inputs = [given.name for given in self._session.get_inputs()]
         self._outputs = [made.name for made in self._session.get_outputs()]
 

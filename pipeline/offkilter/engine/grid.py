@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array
+from offkilter.data.samples import Samples
 from offkilter.engine.batch import HELD, IDLE, SENT, Rows, compiled, inlined
 from offkilter.engine.ordering import GAP_PACES, Arrivals, Cut, cut_rows
 from offkilter.engine.timing import NEVER, POINT, Timing
-from offkilter.readings.columns import Array
-from offkilter.readings.samples import Samples
 
 
 class Aligned(NamedTuple):

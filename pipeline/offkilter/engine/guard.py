@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.alarms import RELEASE
 from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS, Batch, compiled
 from offkilter.engine.incidents import CLOSED, OPENED, UPDATED, Change, begin, report
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import ACTUAL, ANOMALY, EXPECTED, SHIFT, WEIGHT, State
 from offkilter.engine.trained import Normal, Rules
-from offkilter.readings.columns import Array
 
 SHIFTED_HASTE = 4  # once a shift is reported there is nothing to hide, so the level keeps up
 SETTLED_NOISE = 0.5  # a lasting change of less than this much noise is not a new level

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import compiled
 from offkilter.engine.state import State
-from offkilter.readings.columns import Array
 
 OPENED, UPDATED, CLOSED = range(3)
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import compiled, inlined
 from offkilter.engine.timing import NEVER, POINT, Timing
-from offkilter.readings.columns import Array
 
 TAKEN, REPEATED, LATE = range(3)  # what becomes of a sample
-MOST_WAITING = 200_000  # points of one asset; past this, its oldest row stops waiting
-MOST_DOUBT = 2
+MAX_WAITING = 200_000  # points of one asset; past this, its oldest row stops waiting
+MAX_DOUBT = 2
 GAP_PACES = 3  # an asset that is slower than its model has a gap after this many of its intervals
 
 _ROW = np.dtype(
@@ -173,7 +173,7 @@ def _advance(clock: Any, timing: Timing, points: Array, head: int, tail: int, ti
         second = _after(points, first, tail, points[first].time + timing.step // 2)
         believed = second < tail and points[tail - 1].time > points[second].time + timing.step // 2
         if points[first].time > clock.now + reach and not believed:
-            if clock.doubt < MOST_DOUBT:
+            if clock.doubt < MAX_DOUBT:
                 return tail
             tail = first
             break
@@ -207,7 +207,7 @@ def _next_row(
         return head
     step, width, first = timing.step, len(told) - 1, points[head].time
     beat = _beat(clock, step, first)
-    due = flush or clock.now - timing.grace > beat + step // 2 or tail - head > MOST_WAITING
+    due = flush or clock.now - timing.grace > beat + step // 2 or tail - head > MAX_WAITING
     # A row that starts early is one of a stream denser than the grid, and more of it will come.
     is_next = 0.55 * step <= first - clock.beat < 1.5 * _stride(clock, timing)
     if not (due or (is_next and tail - head >= width and changed <= beat + step // 2)):

@@ -10,7 +10,7 @@ from offkilter.engine.trained import Normal
 # Flawed rows count up to this and sound ones count down, so a flickering sensor is one incident.
 LOST_ROWS = 28
 SOUND_WORTH = 2
-LEAST_ROWS = 3  # an asset that has never sent more is not missed
+MIN_ROWS = 3  # an asset that has never sent more is not missed
 
 
 @compiled

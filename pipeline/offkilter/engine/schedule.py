@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import IDLE, Rows, compiled, inlined
 from offkilter.engine.trained import Rules
-from offkilter.readings.columns import Array
 
 _SIZE_CLASSES = 64
-_MOST_PADDING = 4
+_MAX_PADDING = 4
 
 
 class Turn(NamedTuple):
@@ -32,7 +32,7 @@ class Turn(NamedTuple):
 def turns(rows: Rows, slots: Array, counters: Array, rules: Rules, most: int) -> Iterator[Turn]:
     """Turns of about `most` rows at most."""
     padded = len(slots) * np.diff(rows.bounds).max(initial=0)
-    few = bool(len(rows.time) <= most and padded <= _MOST_PADDING * len(rows.time))
+    few = bool(len(rows.time) <= most and padded <= _MAX_PADDING * len(rows.time))
     runs = _runs(rows, slots, counters, rules, few)
     if not runs.shape[1]:
         return

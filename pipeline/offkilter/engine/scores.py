@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import HELD, Batch, compiled
 from offkilter.engine.schedule import Turn
 from offkilter.engine.state import State
 from offkilter.engine.trained import Normal, Rules
-from offkilter.readings.columns import Array
 
 RECENT_RATE = 0.25  # of the short-run mean
 USUAL_RATE = 0.005  # of the mean from which a sensor is seen to have moved
 REACH = 3.0  # one row moves these means by this many step limits at most, so a spike passes quickly
 DETECTOR_SAY = 9.0  # all of its evidence weighs as much as one sensor moving by 4 times its noise
 BROKEN_SCORE = 1e9  # stands for a score that overflowed, which must not read as healthy
-MOST_STALE = 100  # rows for which a detector may remember the stand-in for a missing value
+MAX_STALE = 100  # rows for which a detector may remember the stand-in for a missing value
 
 
 @compiled
@@ -62,7 +62,7 @@ def score_rows(
             for sensor in range(sensors):
                 probe = state.probes[slot, sensor]
                 if batch.overdue[row, sensor]:
-                    probe.stale = min(probe.stale + 2, MOST_STALE)
+                    probe.stale = min(probe.stale + 2, MAX_STALE)
                 else:
                     present |= math.isfinite(batch.values[row, sensor])
                     probe.stale = max(probe.stale - 1, 0)

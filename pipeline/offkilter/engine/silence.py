@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import compiled
 from offkilter.engine.engine import Engine
 from offkilter.engine.events import Event, describe
 from offkilter.engine.grid import silence_time
-from offkilter.engine.quality import LEAST_ROWS, fall_silent
+from offkilter.engine.quality import MIN_ROWS, fall_silent
 from offkilter.engine.timing import NEVER, Timing
-from offkilter.readings.columns import Array
 
 
 def patience(engine: Engine, slots: Array) -> Array:
@@ -33,7 +33,7 @@ def _patience(clocks: Array, counters: Array, slots: Array, timing: Timing) -> A
     limits = np.full(len(slots), np.inf)
     for index, slot in enumerate(slots):
         clock = clocks[slot]
-        known = counters[slot].seen >= LEAST_ROWS and clock.done != NEVER
+        known = counters[slot].seen >= MIN_ROWS and clock.done != NEVER
         if known and not (clock.stopped or counters[slot].silent):
             limits[index] = (
                 silence_time(clock.done, clock.pace, clock.muted_until, timing) - clock.done

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.timing import new_clocks
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import Array
 
 ANOMALY, SHIFT, DATA = range(3)  # the kinds of incident
 WEIGHT, ACTUAL, EXPECTED = range(3)  # what an incident records about each sensor

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 
 SECOND = 1_000_000
 NEVER = -(2**62)

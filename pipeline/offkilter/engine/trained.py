@@ -6,8 +6,8 @@ Values are scaled: `(value - centre) / scale`. A detector sees them less the ass
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from offkilter.data.columns import Array
 from offkilter.engine.timing import Timing
-from offkilter.readings.columns import Array
 
 
 class Rules(NamedTuple):

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import IDLE, Batch, compiled, inlined
 from offkilter.engine.incidents import Change
-from offkilter.engine.quality import LEAST_ROWS, check_sensors, end_silence, fall_silent
+from offkilter.engine.quality import MIN_ROWS, check_sensors, end_silence, fall_silent
 from offkilter.engine.schedule import Turn, rows_kept
 from offkilter.engine.state import BAD_QUALITY, MISSING, SHIFT, SOUND, STUCK, State
 from offkilter.engine.timing import NEVER
 from offkilter.engine.trained import Normal, Rules
-from offkilter.readings.columns import Array
 
 WILD = 1e6  # scaled values stop here, so that their squares fit in float32
 
@@ -33,7 +33,7 @@ def take_rows(
         shifted = state.incidents[slot, SHIFT].open
         for row in range(turn.first[asset], turn.first[asset] + turn.length[asset]):
             since, time = batch.silence[row, 0], batch.silence[row, 1]
-            if since != NEVER and counters.seen >= LEAST_ROWS and not counters.silent:
+            if since != NEVER and counters.seen >= MIN_ROWS and not counters.silent:
                 changes.append(fall_silent(state, normal, slot, row, since, time))
             if counters.silent:
                 changes.append(end_silence(state, normal, slot, row, batch.time[row]))

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from confluent_kafka import KafkaError, Message
 
+from offkilter.data.columns import Readings
 from offkilter.errors import InputError
+from offkilter.formats.readings import encode_readings
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import DELIVERY_TIMEOUT_MS, Record, produce_all
-from offkilter.readings.columns import Readings
-from offkilter.readings.messages import encode_readings
 
 _ROWS_AT_ONCE = 10_000
 

@@ -11,7 +11,7 @@ from offkilter.errors import InputError
 from offkilter.kafka.cluster import TIMEOUT, Cluster
 from offkilter.kafka.refusals import AccessDeniedError, is_denial
 
-MOST_BYTES = 50_000_000
+MAX_BYTES = 50_000_000
 
 _HARMLESS = KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED  # no group is used
 
@@ -26,14 +26,14 @@ class Sampled(NamedTuple):
 
 
 def latest_records(cluster: Cluster, topic: str, most: int) -> list[Sampled]:
-    """In the order of their timestamps. Partitions share `most`; reading ends at MOST_BYTES."""
+    """In the order of their timestamps. Partitions share `most`; reading ends at MAX_BYTES."""
     if not (partitions := cluster.partitions(topic)):
         raise InputError(f"the topic {topic} is missing, or you may not Describe it: give --topic")
     records, size = [], 0
     with closing(cluster.reader()) as reader:
         for record in _read(reader, topic, _latest_offsets(reader, topic, partitions, most)):
             records.append(record)
-            if (size := size + len(record.value or b"")) > MOST_BYTES:
+            if (size := size + len(record.value or b"")) > MAX_BYTES:
                 break
     return sorted(records, key=lambda record: (record.timestamp, record.partition, record.offset))
 

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Array, Readings, format_time
+from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine, Outcome
 from offkilter.engine.events import Event
 from offkilter.engine.silence import report_silence
 from offkilter.engine.timing import NEVER, Timing
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import Array, Readings, spell_time
-from offkilter.readings.samples import Samples
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _in_between(readings: Readings, ends_row: Array, last: Array) -> tuple[Array
         log.warning(
             "%d reading(s) are dated far after all others of their asset, and are not scored, "
             "first %s",
-            *(ahead.sum(), spell_time(int(readings.time[ahead].min()))),
+            *(ahead.sum(), format_time(int(readings.time[ahead].min()))),
         )
     order = np.lexsort((readings.time, readings.asset))
     earlier = order[np.maximum.accumulate(np.arange(len(order)) * ends_row[order])]

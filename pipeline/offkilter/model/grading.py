@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offkilter.data.columns import Array, Readings
 from offkilter.model.backtest import Backtest
 from offkilter.model.incidents import Incident, incidents_of
-from offkilter.readings.columns import Array, Readings
 
 GRACE_ROWS = 10  # an incident needs a few rows to open, so a brief fault may be over by then
 _WEEK = 7 * 24 * 3600e6
@@ -32,14 +32,14 @@ class Grade(NamedTuple):
         delay = self.delay_seconds
         return {
             "faults caught": f"{self.caught} of {self.faults}",
-            "median delay": "undefined" if delay is None else spell_duration(delay),
+            "median delay": "undefined" if delay is None else format_duration(delay),
             "false incidents": str(len(self.false_incidents)),
-            "false per asset per week": spell_figure(self.false_per_week, ",.2f"),
-            "precision": spell_figure(self.precision),
-            "recall": spell_figure(self.recall),
-            "F1": spell_figure(self.f1),
-            "average precision": spell_figure(self.average_precision),
-            "ROC-AUC": spell_figure(self.roc_auc),
+            "false per asset per week": format_figure(self.false_per_week, ",.2f"),
+            "precision": format_figure(self.precision),
+            "recall": format_figure(self.recall),
+            "F1": format_figure(self.f1),
+            "average precision": format_figure(self.average_precision),
+            "ROC-AUC": format_figure(self.roc_auc),
         }
 
 
@@ -142,11 +142,11 @@ def _ratio(part: float | np.integer, whole: float | np.integer) -> float | None:
     return float(part / whole) if whole else None
 
 
-def spell_figure(figure: float | None, pattern: str = ".3f") -> str:
+def format_figure(figure: float | None, pattern: str = ".3f") -> str:
     return "undefined" if figure is None else format(figure, pattern)
 
 
-def spell_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{round(seconds / size, 1):g} {unit}"

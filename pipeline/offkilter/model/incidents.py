@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from offkilter.readings.columns import EPOCH, MICROSECOND
+from offkilter.data.columns import EPOCH, MICROSECOND
 
 
 class Incident(NamedTuple):

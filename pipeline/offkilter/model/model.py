@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from offkilter.data.frames import Layout, read_frame
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import Backtest, run_backtest
 from offkilter.model.folder import write_folder
-from offkilter.readings.frames import Layout, read_frame
 
 
 @dataclass(frozen=True, repr=False)

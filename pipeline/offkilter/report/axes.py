@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.readings.columns import spell_time
+from offkilter.data.columns import format_time
 
-_MOST_TIME_TICKS = 5
+_MAX_TIME_TICKS = 5
 _SECOND, _MINUTE, _DAY = 10**6, 60 * 10**6, 86_400 * 10**6
 _TIME_STEPS = [
     *(1000 * count for count in (1, 10, 50, 200, 500)),
@@ -39,9 +39,9 @@ def score_ticks(highest: float) -> list[Tick]:
 
 def time_ticks(start: int, end: int) -> list[Tick]:
     """Each says only as much of its time as tells it from the others."""
-    least = math.ceil((end - start) / _MOST_TIME_TICKS)
+    least = math.ceil((end - start) / _MAX_TIME_TICKS)
     step = next((step for step in _TIME_STEPS if step >= least), least)
     first = 0 if step >= _DAY else 5 if end - start > _DAY else 11
     last = 10 if step >= _DAY else 16 if step >= _MINUTE else 19 if step >= _SECOND else 23
     times = range(start + -start % step, end + 1, step)
-    return [Tick(time, spell_time(time)[first:last].replace("T", " ")) for time in times]
+    return [Tick(time, format_time(time)[first:last].replace("T", " ")) for time in times]

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from offkilter.report.markup import render
 
-MOST_NODES, MOST_ARROWS_IN = 40, 3
+MAX_NODES, MAX_ARROWS_IN = 40, 3
 _RADIUS, _NODE_GAP, _LABEL_GAP = 200, 9, 12
 _BEND = 0.2  # keeps the arrows there and back apart
 
@@ -19,13 +19,13 @@ Neighbours = Mapping[str, Sequence[Mapping[str, Any]]]
 def graph_plot(neighbours: Neighbours, blamed: Mapping[str, float]) -> Markup:
     """An arrow runs from a neighbour to the sensor that it helps to forecast."""
     strongest = {
-        sensor: sorted(others, key=lambda other: -other["weight"])[:MOST_ARROWS_IN]
+        sensor: sorted(others, key=lambda other: -other["weight"])[:MAX_ARROWS_IN]
         for sensor, others in neighbours.items()
     }
     # The sensors that incidents name come first, each with its neighbours.
     ranked = sorted(strongest, key=lambda sensor: -blamed.get(sensor, 0))
     circles = [[sensor, *(other["name"] for other in strongest[sensor])] for sensor in ranked]
-    shown = list(dict.fromkeys(name for circle in circles for name in circle))[:MOST_NODES]
+    shown = list(dict.fromkeys(name for circle in circles for name in circle))[:MAX_NODES]
     places = {
         name: cmath.rect(_RADIUS, 2 * math.pi * (index + 0.5) / len(shown) - math.pi / 2)
         for index, name in enumerate(shown)
@@ -50,7 +50,7 @@ def graph_plot(neighbours: Neighbours, blamed: Mapping[str, float]) -> Markup:
         blamed=blamed,
         strongest={name: strongest.get(name, []) for name in shown},
         left_out=len(neighbours) - len(shown),
-        most_arrows=MOST_ARROWS_IN,
+        most_arrows=MAX_ARROWS_IN,
     )
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from offkilter.model.grading import spell_duration
-from offkilter.readings.columns import spell_time
+from offkilter.data.columns import format_time
+from offkilter.model.grading import format_duration
 
 TEMPLATES = Environment(
     loader=PackageLoader("offkilter.report"),
@@ -16,8 +16,8 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {
-    "moment": lambda time: spell_time(int(time))[:19].replace("T", " "),
-    "duration": lambda microseconds: spell_duration(microseconds / 1e6),
+    "moment": lambda time: format_time(int(time))[:19].replace("T", " "),
+    "duration": lambda microseconds: format_duration(microseconds / 1e6),
     "thousands": "{:,}".format,
 }
 

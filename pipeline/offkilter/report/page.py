@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from offkilter.data.columns import Array
 from offkilter.engine.trained import Trained
 from offkilter.model.backtest import Backtest
 from offkilter.model.grading import GRACE_ROWS, Grade, rows_by_asset, runs
 from offkilter.model.incidents import Incident, incidents_of
-from offkilter.readings.columns import Array
 from offkilter.report.graph import graph_plot
 from offkilter.report.markup import render
 from offkilter.report.plots import SLICES, Period, score_plot, sensor_plot
 
-MOST_ASSETS, MOST_SENSOR_PLOTS, MOST_TABLE_ROWS, MOST_CLOSE_UPS = 20, 120, 200, 4
+MAX_ASSETS, MAX_SENSOR_PLOTS, MAX_TABLE_ROWS, MAX_CLOSE_UPS = 20, 120, 200, 4
 _CLOSE_UP_ROWS = 100  # on each side of an incident's opening
 
 
@@ -40,8 +40,8 @@ def render_report(
 ) -> str:
     readings, incidents = result.readings, incidents_of(result.events)
     assets = _assets_worst_first(result, incidents)
-    plotted = assets[:MOST_ASSETS]
-    sensors_each = MOST_SENSOR_PLOTS // len(plotted)
+    plotted = assets[:MAX_ASSETS]
+    sensors_each = MAX_SENSOR_PLOTS // len(plotted)
     worst = sorted(incidents, key=lambda incident: -incident.score)
     by_name = {asset.name: asset for asset in assets}
     close_ups = [i for i in worst if i.kind != "data" and i.first_sensors]
@@ -56,12 +56,12 @@ def render_report(
         grace_rows=GRACE_ROWS,
         false_ones={(i.asset, i.kind, i.opened) for i in grade.false_incidents} if grade else set(),
         incidents=incidents,
-        listed=sorted(worst[:MOST_TABLE_ROWS], key=lambda incident: incident.opened),
+        listed=sorted(worst[:MAX_TABLE_ROWS], key=lambda incident: incident.opened),
         close_ups=[
             (incident, _close_up(result, by_name[incident.asset], incident))
-            for incident in close_ups[:MOST_CLOSE_UPS]
+            for incident in close_ups[:MAX_CLOSE_UPS]
         ],
-        assets=assets[:MOST_TABLE_ROWS],
+        assets=assets[:MAX_TABLE_ROWS],
         sections=[_section(result, trained, asset, sensors_each) for asset in plotted],
         anchors={asset.name: f"asset-{index}" for index, asset in enumerate(plotted)},
         slices=SLICES,

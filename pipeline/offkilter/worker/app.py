@@ -11,8 +11,8 @@ from faust.app.base import BootStrategy
 from faust.types import TP
 
 from offkilter.engine.events import KINDS
+from offkilter.formats.decoders import decoder
 from offkilter.kafka.cluster import Cluster
-from offkilter.shapes.decoders import decoder
 from offkilter.worker import metrics
 from offkilter.worker.consumer import Fetch, FetchConsumer, FetchTransport, PassThrough
 from offkilter.worker.credentials import faust_credentials

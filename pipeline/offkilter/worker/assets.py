@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.carry import carry_over
 from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Device
 from offkilter.engine.status import Status, statuses
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import Array
 from offkilter.worker.scorer import Scorer
 from offkilter.worker.stored import Stored, StoredAsset
 

@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka import conn, errors
 from aiokafka.consumer import fetcher
 
-from offkilter.readings.samples import Consumed
+from offkilter.data.samples import Consumed
 
 Batch = Any  # one of aiokafka's, which gives its records once
 

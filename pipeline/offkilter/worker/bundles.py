@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
+from offkilter.data.samples import Consumed, Decoded, Samples
 from offkilter.kafka.delivery import Record
-from offkilter.readings.samples import Consumed, Decoded, Samples
 
-_MOST_BYTES = 900_000
+_MAX_BYTES = 900_000
 _COLUMNS = {"asset": "<i4", "time": "<i8", "edges": "<i4", "sensor": "<i4", "value": "<f8"}
 
 
@@ -46,11 +46,11 @@ def _packed(samples: Samples) -> Iterator[bytes]:
     columns = {name: arrays[name].astype(kind).tobytes() for name, kind in _COLUMNS.items()}
     sensors = [samples.sensors[index] for index in used]
     packed = msgspec.msgpack.encode(_Bundle(sensors, list(samples.assets), columns))
-    if len(packed) <= _MOST_BYTES or len(samples) == 1:
+    if len(packed) <= _MAX_BYTES or len(samples) == 1:
         yield packed
         return
     for part in np.array_split(
-        np.arange(len(samples)), min(len(samples), len(packed) // _MOST_BYTES + 1)
+        np.arange(len(samples)), min(len(samples), len(packed) // _MAX_BYTES + 1)
     ):
         yield from _packed(samples.take(part))
 

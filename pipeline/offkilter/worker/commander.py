@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from offkilter.data.layout import listed
 from offkilter.engine.trained import Trained
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import Record, deliver
 from offkilter.kafka.follow import catch_up
-from offkilter.readings.layout import listed
 from offkilter.worker.census import Census, Entry
 from offkilter.worker.commands import HEADER, Action, Command
 from offkilter.worker.models import fits, model_records, try_out

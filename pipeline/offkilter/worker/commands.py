@@ -4,9 +4,9 @@ from typing import Literal
 
 import msgspec
 
+from offkilter.data.columns import format_time
+from offkilter.data.samples import Consumed
 from offkilter.engine.events import Time
-from offkilter.readings.columns import spell_time
-from offkilter.readings.samples import Consumed
 
 HEADER = "offkilter-command"  # its value is the group that is to obey
 
@@ -95,6 +95,6 @@ def audit(command: Command, partition: int, detail: str, *, refused: bool = Fals
         source="/offkilter",
         type=kind,
         subject=command.subject,
-        time=spell_time(command.time),
+        time=format_time(command.time),
         data=Deed(command.id, command.by, detail),
     )

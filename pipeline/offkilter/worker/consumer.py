@@ -161,7 +161,7 @@ class FetchConsumer(driver.Consumer):
         except errors.ConsumerStoppedError:
             raise
         except Exception as error:
-            if is_passing(error):
+            if is_retriable(error):
                 log.warning("reading from Kafka failed; trying again: %s", error)
             else:
                 await self.app.crash(explained(error))
@@ -228,7 +228,7 @@ async def skip_removed(client: Any, tp: TopicPartition, wanted: int) -> int:
     return earliest
 
 
-def is_passing(error: Exception) -> bool:
+def is_retriable(error: Exception) -> bool:
     """A coordinator that has just moved gives errors that aiokafka has no class for."""
     return type(error) is errors.KafkaError or getattr(error, "retriable", False)
 

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from offkilter.readings.columns import Array
-from offkilter.readings.layout import listed
-from offkilter.readings.samples import Consumed, Decoded, Decoder
+from offkilter.data.columns import Array
+from offkilter.data.layout import listed
+from offkilter.data.samples import Consumed, Decoded, Decoder
 from offkilter.worker import metrics
 from offkilter.worker.outbox import Outbox
 

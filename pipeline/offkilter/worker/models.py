@@ -8,6 +8,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from offkilter.data.columns import Readings
+from offkilter.data.layout import listed
+from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine
 from offkilter.engine.graphs import Device
 from offkilter.engine.trained import Trained
@@ -16,9 +19,6 @@ from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import Record
 from offkilter.kafka.follow import read_to_end
 from offkilter.model.folder import from_files, to_files
-from offkilter.readings.columns import Readings
-from offkilter.readings.layout import listed
-from offkilter.readings.samples import Samples
 from offkilter.worker.settings import WorkerSettings
 from offkilter.worker.stored import PIECE_BYTES, Rollout
 

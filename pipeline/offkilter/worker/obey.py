@@ -1,11 +1,11 @@
 """What each of an operator's commands does."""
 
+from offkilter.data.columns import LATEST, format_time
 from offkilter.engine import controls
 from offkilter.engine.engine import Engine
 from offkilter.engine.events import Event
 from offkilter.engine.timing import NEVER
 from offkilter.errors import InputError
-from offkilter.readings.columns import LATEST, spell_time
 from offkilter.worker.commands import Command
 from offkilter.worker.models import Models
 from offkilter.worker.stored import Rollout
@@ -30,7 +30,7 @@ def control_asset(command: Command, engine: Engine) -> tuple[str, list[Event]]:
             start = controls.latest_time(engine, asset) or command.time
             until = command.until or min(start + command.length, int(LATEST))
             controls.mute(engine, asset, until)
-            return f"nothing is scored or learned up to {spell_time(until)}", []
+            return f"nothing is scored or learned up to {format_time(until)}", []
         case _:
             controls.mute(engine, asset, NEVER)
             return "it is scored again", []

@@ -7,12 +7,12 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from offkilter.data.columns import Array, format_time
+from offkilter.data.samples import Consumed, Samples
 from offkilter.engine.engine import Outcome
 from offkilter.engine.events import Event, Time
+from offkilter.formats.readings import encode_samples
 from offkilter.kafka.delivery import Record
-from offkilter.readings.columns import Array, spell_time
-from offkilter.readings.messages import encode_samples
-from offkilter.readings.samples import Consumed, Samples
 from offkilter.worker import metrics
 from offkilter.worker.commands import Audit
 from offkilter.worker.settings import WorkerSettings
@@ -20,7 +20,7 @@ from offkilter.worker.traces import Trace
 
 log = logging.getLogger(__name__)
 
-MOST_LETTER_BYTES = 990_000  # leaves room for the headers within Kafka's limit on a record
+MAX_LETTER_BYTES = 990_000  # leaves room for the headers within Kafka's limit on a record
 
 _FULL_RECORDS, _FULL_BYTES = 1000, 4_000_000
 _EVENT_HEADERS = [("content-type", "application/cloudevents+json")]
@@ -70,7 +70,7 @@ class Outbox:
         if not (topic := self._settings.scores):
             return
         rows = outcome.aligned.rows
-        times = list(map(spell_time, rows.time.tolist()))
+        times = list(map(format_time, rows.time.tolist()))
         scores, anomalies = outcome.score.round(4).tolist(), outcome.anomaly.tolist()
         for asset, span in zip(outcome.assets, pairwise(rows.bounds.tolist()), strict=True):
             for row in range(*span):
@@ -120,8 +120,8 @@ class Outbox:
             "partition": str(partition),
             "offset": str(offset),
         }
-        if _size(key, value) > MOST_LETTER_BYTES:
-            key, value = key and key[:1000], value and value[: MOST_LETTER_BYTES - 1000]
+        if _size(key, value) > MAX_LETTER_BYTES:
+            key, value = key and key[:1000], value and value[: MAX_LETTER_BYTES - 1000]
             headers["truncated"] = "true"
         self.add(Record(self._settings.dead_letters, key, value, headers=list(headers.items())))
         metrics.DEAD_LETTERS.inc()

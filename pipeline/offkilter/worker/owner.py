@@ -18,9 +18,9 @@ from functools import partial
 
 from faust.types import TP
 
+from offkilter.data.samples import Consumed, Decoder
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.follow import read_to_end
-from offkilter.readings.samples import Consumed, Decoder
 from offkilter.worker import metrics
 from offkilter.worker.batches import unpack
 from offkilter.worker.bundles import unbundle

@@ -13,13 +13,13 @@ from operator import attrgetter
 import msgspec
 import numpy as np
 
+from offkilter.data.samples import Consumed, Decoder
 from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS
 from offkilter.engine.engine import Outcome
 from offkilter.engine.events import Event
 from offkilter.engine.ordering import LATE, REPEATED
 from offkilter.errors import InputError
 from offkilter.kafka.delivery import Record
-from offkilter.readings.samples import Consumed, Decoder
 from offkilter.worker import metrics
 from offkilter.worker.assets import Assets
 from offkilter.worker.commands import Command, addressee, audit, read_command

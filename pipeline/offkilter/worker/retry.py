@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
-from offkilter.readings.samples import UnavailableError
+from offkilter.data.samples import UnavailableError
 
 log = logging.getLogger(__name__)
 

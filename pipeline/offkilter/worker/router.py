@@ -14,12 +14,12 @@ from typing import Any
 from aiokafka import TopicPartition, errors
 from faust.types import TP
 
+from offkilter.data.samples import Consumed, Decoder, Samples
 from offkilter.errors import InputError
-from offkilter.readings.samples import Consumed, Decoder, Samples
 from offkilter.worker.batches import size_of, unpack
 from offkilter.worker.bundles import bundle
 from offkilter.worker.commands import addressee
-from offkilter.worker.consumer import FetchConsumer, explained, is_passing, skip_removed
+from offkilter.worker.consumer import FetchConsumer, explained, is_retriable, skip_removed
 from offkilter.worker.outbox import Outbox
 from offkilter.worker.retry import when_available
 from offkilter.worker.settings import WorkerSettings
@@ -103,7 +103,8 @@ class Router:
                 return [tp for tp, end in ends.items() if self._positions[tp] < end]
             except (errors.KafkaError, TimeoutError) as error:
                 if not (
-                    is_passing(error) or isinstance(error, TimeoutError | errors.KafkaTimeoutError)
+                    is_retriable(error)
+                    or isinstance(error, TimeoutError | errors.KafkaTimeoutError)
                 ):
                     raise
                 log.warning("reading from Kafka failed; trying again: %r", error)

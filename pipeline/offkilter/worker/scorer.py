@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from offkilter.data.columns import Array
+from offkilter.data.samples import Samples
 from offkilter.engine.carry import blueprint_of
 from offkilter.engine.engine import Engine, Outcome
 from offkilter.engine.events import Event
@@ -14,8 +16,6 @@ from offkilter.engine.ordering import TAKEN
 from offkilter.engine.silence import patience, report_silence
 from offkilter.engine.state import DATA, grown
 from offkilter.engine.timing import SECOND
-from offkilter.readings.columns import Array
-from offkilter.readings.samples import Samples
 from offkilter.worker.traces import Tracer
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from offkilter.engine.graphs import Device
+from offkilter.formats.shape import Shape
 from offkilter.kafka.cluster import EVENTS_TOPIC, READINGS_TOPIC
-from offkilter.shapes.shape import Shape
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
+from offkilter.data.columns import Array
 from offkilter.engine.batch import compiled
 from offkilter.engine.engine import Outcome
 from offkilter.engine.events import Event
 from offkilter.engine.state import grown
 from offkilter.engine.trained import Trained
-from offkilter.readings.columns import Array
 
 ROWS_BEFORE, ROWS_AFTER, SENSORS = 64, 192, 3
 

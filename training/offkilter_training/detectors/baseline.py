@@ -15,8 +15,8 @@ from offkilter_training.normal import CONSTANT_SCALE, on_or_off, slow_variance
 from offkilter_training.pooling import Pool, View
 
 FOLDS = 4
-MOST_VALUES = 4_000_000  # rows times sensors to fit on
-LEAST_ERROR = 0.07
+MAX_VALUES = 4_000_000  # rows times sensors to fit on
+MIN_ERROR = 0.07
 ON_OFF_ERROR = 4.0  # in flips: a command is context for the other sensors more than a symptom
 WANDERING_SHARE = 0.5  # of a sensor's variance, in changes too slow for training to have repeated
 REACH = 10  # lasting views count one row for this many deviations at most, and so soon forget it
@@ -58,9 +58,9 @@ class Baseline(Detector[SettingsT]):
     def fit(self, history: History) -> None:
         length = self.history_rows + 1
         ends = torch.cat([history.ends(length), history.ends(length, held_out=True)]).sort().values
-        ends = _in_runs(ends, MOST_VALUES // len(self.sensors))
+        ends = _in_runs(ends, MAX_VALUES // len(self.sensors))
         constant, on_off = self._sort_sensors(history, ends)
-        least_error = torch.where(on_off, ON_OFF_ERROR, torch.where(constant, 1, LEAST_ERROR))
+        least_error = torch.where(on_off, ON_OFF_ERROR, torch.where(constant, 1, MIN_ERROR))
         steps = _slow_tag_steps(history) * self.gain
         least_error, idle = torch.maximum(least_error, steps), constant | on_off | (steps > 0)
 

@@ -15,9 +15,9 @@ from offkilter_training.detector import Detector, Verdict, sliding_windows
 from offkilter_training.fitting import NetworkSettings, fit_windows
 from offkilter_training.history import History, spread_evenly
 
-LEAST_VARIANCE = 0.01
-LEAST_EPSILON = 1e-30  # anything smaller is lost in float32
-MOST_WINDOWS = 20_000  # that the covariance and the centres are measured on
+MIN_VARIANCE = 0.01
+MIN_EPSILON = 1e-30  # anything smaller is lost in float32
+MAX_WINDOWS = 20_000  # that the covariance and the centres are measured on
 SLOPE = 0.2
 
 
@@ -70,7 +70,7 @@ class GOAD(Detector[GOADSettings]):
 
     def fit(self, history: History) -> None:
         settings, length = self.settings, self.settings.window
-        sample = history.windows(spread_evenly(history.ends(length), MOST_WINDOWS), length)
+        sample = history.windows(spread_evenly(history.ends(length), MAX_WINDOWS), length)
         sample = sample.flatten(1)
         whitener = _whitener(sample)
         self.to_residuals, self.to_expected = _leave_one_out(whitener, len(self.sensors))
@@ -110,7 +110,7 @@ class GOAD(Detector[GOADSettings]):
         if not self.settings.epsilon:
             return -_diagonal(logits.log_softmax(-1)).sum(-1)
         likelihoods = (logits - features.square().sum(-1, keepdim=True)).exp()
-        likelihoods = likelihoods + max(self.settings.epsilon, LEAST_EPSILON)
+        likelihoods = likelihoods + max(self.settings.epsilon, MIN_EPSILON)
         return (likelihoods.sum(-1).log() - _diagonal(likelihoods).log()).sum(-1)
 
     def _features(self, windows: Tensor, matrix: Tensor, shift: Tensor) -> Tensor:
@@ -150,7 +150,7 @@ def _whitener(sample: Tensor) -> Tensor:
     """The inverse square root of the second moments, damped where there are few windows."""
     count, size = sample.shape
     variances, axes = torch.linalg.eigh(sample.double().T @ sample.double() / count)
-    whitener: Tensor = axes * (variances.clamp(min=0) + LEAST_VARIANCE + size / count).rsqrt()
+    whitener: Tensor = axes * (variances.clamp(min=0) + MIN_VARIANCE + size / count).rsqrt()
     return whitener
 
 

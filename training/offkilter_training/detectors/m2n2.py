@@ -16,8 +16,8 @@ from offkilter_training.detector import Detector, Verdict, sliding_windows
 from offkilter_training.fitting import NetworkSettings, fit_windows
 from offkilter_training.history import History, spread_evenly
 
-LEAST_WIDTH = 8
-LEAST_ERROR = 0.1
+MIN_WIDTH = 8
+MIN_ERROR = 0.1
 
 
 class M2N2Settings(NetworkSettings):
@@ -52,7 +52,7 @@ class M2N2(Detector[M2N2Settings]):
         self.block_rows = settings.adapt_rows
         self.trend_takes_faults = settings.trend_takes_faults
         size = settings.window * len(sensors)
-        half, quarter = max(size // 2, LEAST_WIDTH), max(size // 4, LEAST_WIDTH)
+        half, quarter = max(size // 2, MIN_WIDTH), max(size // 4, MIN_WIDTH)
         widths = [size, half, quarter, settings.latent, quarter, half, size]
         self.layers = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(widths))
         self.register_buffer("error_scale", torch.ones(len(sensors)))
@@ -72,7 +72,7 @@ class M2N2(Detector[M2N2Settings]):
             ends = spread_evenly(history.ends(length, held_out=True), 4096)
             windows = history.windows(ends, length)
             errors = (self._reconstruct(windows) - windows)[:, -1]
-            self.error_scale = errors.square().mean(0).sqrt().clamp(min=LEAST_ERROR)
+            self.error_scale = errors.square().mean(0).sqrt().clamp(min=MIN_ERROR)
 
     def forward(self, rows: Tensor, weights: Tensor, memory: Tensor) -> Verdict:
         expected = _activations(self._shared_part(rows), self._own_layers(weights))[-1]

@@ -24,10 +24,10 @@ from offkilter_training.history import History, spread_evenly
 
 EPISODE_ROWS = 48  # decisions in one episode
 HELD_OUT_EPISODES = 256
-MOST_WINDOWS = 8192
-LEAST_ERROR = 0.1
+MAX_WINDOWS = 8192
+MIN_ERROR = 0.1
 VALUE_WEIGHT = 0.5
-LEAST_MARGIN = 1.0  # in logits, between held-out normal rows and a threshold chosen from them
+MIN_MARGIN = 1.0  # in logits, between held-out normal rows and a threshold chosen from them
 
 
 class PTADSettings(Settings):
@@ -210,7 +210,7 @@ class PTAD(Detector[PTADSettings]):
     def _describe_normal(self, history: History) -> None:
         """Measure each sensor's reach, and fit the forecast by ridge regression."""
         length = self.settings.window
-        windows = history.windows(spread_evenly(history.ends(length), MOST_WINDOWS), length)
+        windows = history.windows(spread_evenly(history.ends(length), MAX_WINDOWS), length)
         older, actual = windows[:, : len(self.forecast)].double(), windows[:, -1]
         self.reach = actual.abs().quantile(0.999, dim=0).clamp(min=1)
         ridge = len(self.forecast) * torch.eye(len(self.forecast)).to(older)
@@ -220,7 +220,7 @@ class PTAD(Detector[PTADSettings]):
             torch.linalg.solve(squares, products[..., None])[..., 0].T.float().contiguous()
         )
         errors = actual - self._expected(windows)
-        self.error_scale = errors.square().mean(0).sqrt().clamp(min=LEAST_ERROR)
+        self.error_scale = errors.square().mean(0).sqrt().clamp(min=MIN_ERROR)
 
     def _separating_logit(self, history: History, held_out: Episodes) -> float:
         """Halfway from the highest held-out normal row to a typical fault, and at least 0.
@@ -228,12 +228,12 @@ class PTAD(Detector[PTADSettings]):
         The logits level off, so extending their tail, as for other detectors, overshoots faults.
         """
         length = self.settings.window
-        ends = spread_evenly(history.ends(length, held_out=True), MOST_WINDOWS)
+        ends = spread_evenly(history.ends(length, held_out=True), MAX_WINDOWS)
         windows = history.windows(ends, length)
         normal = float(self.policy(windows, windows.new_zeros(len(ends), length))[0].max())
         on_faults = self.play(held_out.rows, normal)[held_out.labels[:, self.history_rows :]]
         fault = float(on_faults.median()) if len(on_faults) else normal
-        return max(0.0, normal + LEAST_MARGIN, (normal + fault) / 2)
+        return max(0.0, normal + MIN_MARGIN, (normal + fault) / 2)
 
 
 def _remember(decisions: Tensor, alarm: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from offkilter_training.detector import Detector, Verdict, sliding_windows
 from offkilter_training.fitting import NetworkSettings, fit_windows
 from offkilter_training.history import History, spread_evenly
 
-LEAST_ERROR = 0.1
+MIN_ERROR = 0.1
 
 
 class EnsembleSettings(NetworkSettings):
@@ -121,7 +121,7 @@ class Ensemble(Detector[EnsembleSettingsT]):
             ends = spread_evenly(history.ends(length, held_out=True), 2048)
             windows = history.windows(ends, length)
             errors = self.newest_rows(windows) - windows[:, -1]
-            self.error_scale = errors.square().mean((0, 1)).sqrt().clamp(min=LEAST_ERROR)
+            self.error_scale = errors.square().mean((0, 1)).sqrt().clamp(min=MIN_ERROR)
 
     def forward(self, rows: Tensor, weights: Tensor, memory: Tensor) -> Verdict:
         actual = rows[:, self.history_rows :]

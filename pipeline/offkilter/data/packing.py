@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offkilter.readings.columns import Array
+from offkilter.data.columns import Array
 
 
 def pack(asset: Array, time: Array, sent_at: Sequence[Array]) -> tuple[Array, Array] | None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from offkilter.shapes.values import brief
+from offkilter.formats.values import brief
 
 # Every repeat is possessive, so that no text makes a match go back.
 _NAME = r"(?:[^\\,= \n]++|\\.)++"

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from offkilter.readings.columns import UNSENT, Array, Readings
+from offkilter.data.columns import UNSENT, Array, Readings
 
 BAD = np.inf  # a value of bad quality. NaN is one that was not sent, so the last one may still hold
 

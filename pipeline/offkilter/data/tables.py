@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from offkilter.errors import InputError
-from offkilter.readings.cells import as_text, read_labels, read_numbers, unread
-from offkilter.readings.columns import Array, Readings
-from offkilter.readings.layout import (
+from offkilter.data.cells import as_text, read_labels, read_numbers, unread
+from offkilter.data.columns import Array, Readings
+from offkilter.data.layout import (
     Layout,
     Warn,
     find_role,
@@ -20,9 +19,10 @@ from offkilter.readings.layout import (
     tidy,
     usual_for,
 )
-from offkilter.readings.long import bad_quality, names_sensors, respelled, spread
-from offkilter.readings.samples import BAD
-from offkilter.readings.times import holds_clocks, holds_times, read_times
+from offkilter.data.long import bad_quality, names_sensors, respelled, spread
+from offkilter.data.samples import BAD
+from offkilter.data.times import holds_clocks, holds_times, read_times
+from offkilter.errors import InputError
 
 DEFAULT_ASSET = "default"
 
@@ -31,7 +31,7 @@ Columns = list[tuple[str, pl.Series]]
 Table = dict[str, pl.Series]
 
 _NESTED = "values."  # where the reading message keeps its sensors
-_MOST_STATUS_WORDS = 10  # a column with more different words, and few numbers, is free text
+_MAX_STATUS_WORDS = 10  # a column with more different words, and few numbers, is free text
 
 
 class Cells(NamedTuple):
@@ -241,7 +241,7 @@ def _read_sensors(table: Table, layout: Layout, skip_text: bool, warn: Warn) -> 
     words: Counter[str] = Counter()
     for name, numbers in read_numbers(table, layout.decimal).items():
         texts = unread(table[name], numbers)
-        is_text = len(texts) > numbers.count() and texts.n_unique() > _MOST_STATUS_WORDS
+        is_text = len(texts) > numbers.count() and texts.n_unique() > _MAX_STATUS_WORDS
         if skip_text and (is_text or not numbers.count()):
             without_numbers.append(name)
             continue

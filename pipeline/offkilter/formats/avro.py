@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import fastavro
 
-from offkilter.readings.messages import MOST_NESTING
-from offkilter.shapes.values import as_decimal
+from offkilter.formats.readings import MAX_NESTING
+from offkilter.formats.values import as_decimal
 
 _DECIMAL = "offkilter-decimal"  # fastavro's own takes minutes over a long one
 
@@ -35,8 +35,8 @@ def avro_parser(schema: str, references: Sequence[str]) -> Callable[[bytes], Any
         depth = _measure(parsed["fields"][0]["type"], named, {}).depth
     except Exception as error:  # fastavro's have no common base
         raise ValueError(f"the Avro schema cannot be used: {error!s:.200}") from None
-    if depth > MOST_NESTING:
-        raise ValueError(f"the Avro schema is nested {depth} deep; the limit is {MOST_NESTING}")
+    if depth > MAX_NESTING:
+        raise ValueError(f"the Avro schema is nested {depth} deep; the limit is {MAX_NESTING}")
 
     def parse(message: bytes) -> Any:
         stream = BytesIO(message)

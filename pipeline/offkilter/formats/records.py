@@ -4,13 +4,13 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from offkilter.data.samples import Consumed
 from offkilter.errors import InputError
-from offkilter.readings.messages import check_nesting, check_size, parse_json
-from offkilter.readings.samples import Consumed
-from offkilter.shapes.connect import open_envelope
-from offkilter.shapes.influx import parse_lines
-from offkilter.shapes.paths import Scopes, Source
-from offkilter.shapes.shape import Shape
+from offkilter.formats.connect import open_envelope
+from offkilter.formats.influx import parse_lines
+from offkilter.formats.paths import Scopes, Source
+from offkilter.formats.readings import check_nesting, check_size, parse_json
+from offkilter.formats.shape import Shape
 
 
 class RecordParser:
@@ -23,7 +23,7 @@ class RecordParser:
         if shape.registry_url and shape.format == "influx":
             raise InputError("line protocol has no schemas: leave out --registry-url")
         if shape.registry_url:
-            from offkilter.shapes.registry import Registry  # its client is slow to import
+            from offkilter.formats.registry import Registry  # its client is slow to import
 
             self._registry = Registry(shape, self._parse)
         elif shape.registry_username or shape.registry_password_file or shape.registry_ca:

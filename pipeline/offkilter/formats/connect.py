@@ -3,7 +3,7 @@
 from base64 import b64decode
 from typing import Any
 
-from offkilter.shapes.values import as_decimal
+from offkilter.formats.values import as_decimal
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from offkilter.data.columns import Array
+from offkilter.data.layout import Decimal, Warn, listed
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array
-from offkilter.readings.layout import Decimal, Warn, listed
 
 _STATES = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
 _NORMAL = ["normal", "ok", "good", "healthy", "nominal", "none", "n", "f", "nan", "#n/a", "n/a"]

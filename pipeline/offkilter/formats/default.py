@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from offkilter.readings.messages import ReadingDecoder, ReadingParser, is_absent
-from offkilter.readings.samples import Consumed, Decoded, Decoder, Samples
-from offkilter.shapes.values import as_samples
+from offkilter.data.samples import Consumed, Decoded, Decoder, Samples
+from offkilter.formats.readings import ReadingDecoder, ReadingParser, is_absent
+from offkilter.formats.values import as_samples
 
 
 def known_sensors(sensors: Sequence[str]) -> Decoder:

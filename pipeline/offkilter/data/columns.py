@@ -60,7 +60,7 @@ def epoch_to_microseconds(numbers: Array) -> Array:
     return microseconds
 
 
-def spell_time(microseconds: int) -> str:
+def format_time(microseconds: int) -> str:
     """RFC 3339 in UTC, to the millisecond unless there is more to say."""
     precision = "microseconds" if microseconds % 1000 else "milliseconds"
     moment = EPOCH + microseconds * MICROSECOND

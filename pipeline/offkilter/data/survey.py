@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from offkilter.readings.columns import Array, Readings
-from offkilter.readings.samples import Samples
+from offkilter.data.columns import Array, Readings
+from offkilter.data.samples import Samples
 
 GAP_STEPS = 5  # a silence of more than this many of an asset's usual steps is a gap
 

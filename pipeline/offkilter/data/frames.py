@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Readings
+from offkilter.data.combine import combine
+from offkilter.data.layout import USUAL_NAMES, Layout, fold, usual_for
+from offkilter.data.tables import DEFAULT_ASSET, Columns, read_table
 from offkilter.errors import InputError
-from offkilter.readings.columns import Readings
-from offkilter.readings.combine import combine
-from offkilter.readings.layout import USUAL_NAMES, Layout, fold, usual_for
-from offkilter.readings.tables import DEFAULT_ASSET, Columns, read_table
 
 __all__ = ["DEFAULT_ASSET", "Layout", "columns_of", "read_frame"]
 

@@ -5,9 +5,9 @@ from unicodedata import normalize
 
 import polars as pl
 
-from offkilter.readings.cells import as_text
-from offkilter.readings.columns import Array
-from offkilter.readings.layout import Warn, listed
+from offkilter.data.cells import as_text
+from offkilter.data.columns import Array
+from offkilter.data.layout import Warn, listed
 
 _OPC_GOOD, _OPC_UNCERTAIN = 192, 64  # classic OPC codes; those below uncertain are bad
 _RARE = 10  # times fewer

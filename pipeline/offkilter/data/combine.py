@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import UNSENT, Array, Readings, format_time
+from offkilter.data.layout import Warn, listed, match_names
+from offkilter.data.packing import pack
+from offkilter.data.samples import renumbered
+from offkilter.data.tables import Cells, Part
 from offkilter.errors import InputError
-from offkilter.readings.columns import UNSENT, Array, Readings, spell_time
-from offkilter.readings.layout import Warn, listed, match_names
-from offkilter.readings.packing import pack
-from offkilter.readings.samples import renumbered
-from offkilter.readings.tables import Cells, Part
 
 _SECOND = 1_000_000
 
@@ -46,7 +46,7 @@ def combine(parts: Sequence[Part], wanted: Sequence[str] | None, warn: Warn) -> 
     if len(repeats):
         warn(
             f"{len(repeats)} row(s) repeat a time of their asset, and will not be scored, first "
-            f"{spell_time(int(keys.time[repeats[0]]))}: if they are of other assets, "
+            f"{format_time(int(keys.time[repeats[0]]))}: if they are of other assets, "
             "give --asset-column; if of other sensors, --sensor-column and --value-column"
         )
     return _filled(keys, cells)

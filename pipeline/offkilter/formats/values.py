@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from offkilter.readings.columns import Array
-from offkilter.readings.messages import LONGEST_NAME, numbered
-from offkilter.readings.samples import BAD, Samples
+from offkilter.data.columns import Array
+from offkilter.data.samples import BAD, Samples
+from offkilter.formats.readings import LONGEST_NAME, numbered
 
 _WORDS = (
     dict.fromkeys(["true", "on", "yes"], 1.0)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from offkilter.readings.columns import (
+from offkilter.data.columns import (
     EARLIEST,
     EPOCH,
     LATEST,
@@ -20,17 +20,17 @@ from offkilter.readings.columns import (
     Array,
     Readings,
     epoch_to_microseconds,
-    spell_time,
+    format_time,
 )
-from offkilter.readings.samples import BAD, Samples
+from offkilter.data.samples import BAD, Samples
 
-MOST_BYTES = 1_000_000
-MOST_NESTING = 64
-MOST_SENSORS = 10_000
+MAX_BYTES = 1_000_000
+MAX_NESTING = 64
+MAX_SENSORS = 10_000
 LONGEST_NAME = 256
 
 _AT_ONCE = 600  # messages, whose parsed objects then stay in the processor's cache
-_NARROW_BYTES = len(b'"":0,') * MOST_SENSORS  # too few for too many sensors
+_NARROW_BYTES = len(b'"":0,') * MAX_SENSORS  # too few for too many sensors
 _ONE_OPENER = bytes.maketrans(b"[", b"{")
 _NEITHER_OPENER_NOR_NUL = bytes(set(range(256)) - set(b"[{\0"))
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
@@ -117,7 +117,7 @@ class ReadingParser:
     def _parse(self, messages: Sequence[Any]) -> tuple[list[Any], dict[int, str]]:
         parsed: list[Any] = []
         with suppress(ValueError, TypeError):  # the loop below takes over at the first bad one
-            if (longest := max(map(len, messages))) <= MOST_BYTES:
+            if (longest := max(map(len, messages))) <= MAX_BYTES:
                 with suppress(ValueError):  # with no unknown field, none is deep or wide
                     parsed.extend(map(self._decode_exact, messages if self._named else ()))
                 rest = messages[len(parsed) :]
@@ -134,7 +134,7 @@ class ReadingParser:
     def _parse_any(self, message: bytes | None) -> Any:
         message = check_size(message)
         check_nesting(message)
-        if len(message) > _NARROW_BYTES and message.count(b":") > MOST_SENSORS:
+        if len(message) > _NARROW_BYTES and message.count(b":") > MAX_SENSORS:
             check_width(len(msgspec.convert(parse_json(message), _AnySensors).values))
         try:
             return self._decode(message)
@@ -194,30 +194,30 @@ def parse_json(message: bytes) -> Any:
 def check_size(message: bytes | None) -> bytes:
     if message is None:
         raise ValueError("the record is a tombstone: it has no value")
-    if len(message) > MOST_BYTES:
-        raise ValueError(f"the message has {len(message)} bytes; the limit is {MOST_BYTES}")
+    if len(message) > MAX_BYTES:
+        raise ValueError(f"the message has {len(message)} bytes; the limit is {MAX_BYTES}")
     return message
 
 
 def _may_be_deep(messages: Sequence[bytes]) -> bool:
     """Whether any has enough brackets. NUL parts them, since no JSON holds one."""
     openers = b"\0".join(messages).translate(_ONE_OPENER, _NEITHER_OPENER_NOR_NUL)
-    return b"{" * (MOST_NESTING + 1) in openers
+    return b"{" * (MAX_NESTING + 1) in openers
 
 
 def check_nesting(message: bytes) -> None:
-    if message.count(b"{") + message.count(b"[") <= MOST_NESTING:
+    if message.count(b"{") + message.count(b"[") <= MAX_NESTING:
         return
     outside_strings = b"".join(re.sub(rb"(?s)\\.", b"", message).split(b'"')[::2])
     codes = np.frombuffer(outside_strings, np.uint8)
     steps = np.isin(codes, list(b"[{")).astype(np.int32) - np.isin(codes, list(b"]}"))
-    if (depth := steps.cumsum().max(initial=0)) > MOST_NESTING:
-        raise ValueError(f"the message is nested {depth} deep; the limit is {MOST_NESTING}")
+    if (depth := steps.cumsum().max(initial=0)) > MAX_NESTING:
+        raise ValueError(f"the message is nested {depth} deep; the limit is {MAX_NESTING}")
 
 
 def check_width(count: int) -> None:
-    if count > MOST_SENSORS:
-        raise ValueError(f"the reading has {count} sensors; the limit is {MOST_SENSORS}")
+    if count > MAX_SENSORS:
+        raise ValueError(f"the reading has {count} sensors; the limit is {MAX_SENSORS}")
 
 
 def to_microseconds(
@@ -256,5 +256,5 @@ def encode_samples(samples: Samples) -> Iterator[tuple[bytes, bytes]]:
     for asset, time, (start, end) in zip(samples.asset, samples.time.tolist(), spans, strict=True):
         name = samples.assets[asset]
         own = dict(zip(sensors[start:end].tolist(), values[start:end].tolist(), strict=True))
-        message = {"asset": name, "ts": spell_time(time), "values": own}
+        message = {"asset": name, "ts": format_time(time), "values": own}
         yield name.encode(), msgspec.json.encode(message)

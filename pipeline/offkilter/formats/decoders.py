@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from offkilter.readings.samples import Decoder
-from offkilter.shapes.default import all_sensors, known_sensors
-from offkilter.shapes.mapping import Mapping
-from offkilter.shapes.shape import Shape
+from offkilter.data.samples import Decoder
+from offkilter.formats.default import all_sensors, known_sensors
+from offkilter.formats.mapping import Mapping
+from offkilter.formats.shape import Shape
 
 
 def decoder(shape: Shape, sensors: Sequence[str] | None) -> Decoder:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from offkilter.readings.messages import LONGEST_NAME
-from offkilter.shapes.values import as_text, brief
+from offkilter.formats.readings import LONGEST_NAME
+from offkilter.formats.values import as_text, brief
 
 # The bits of a code that tell, and what they are when it is good. Uncertain is not good.
 _GOOD_BITS = {"opcua": (0xC000_0000, 0), "opcda": (0xC0, 0xC0)}

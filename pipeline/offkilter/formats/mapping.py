@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from offkilter.data.columns import EPOCH, MICROSECOND, Array, epoch_to_microseconds
+from offkilter.data.samples import BAD, Consumed, Decoded
 from offkilter.errors import InputError
-from offkilter.readings.columns import EPOCH, MICROSECOND, Array, epoch_to_microseconds
-from offkilter.readings.messages import LONGEST_NAME, check_width, is_possible, to_microseconds
-from offkilter.readings.samples import BAD, Consumed, Decoded
-from offkilter.shapes.paths import Path, Scopes, Source, items_at
-from offkilter.shapes.quality import quality_rule
-from offkilter.shapes.records import RecordParser
-from offkilter.shapes.shape import Shape
-from offkilter.shapes.values import as_name, as_samples, as_stamp, as_text, brief
+from offkilter.formats.paths import Path, Scopes, Source, items_at
+from offkilter.formats.quality import quality_rule
+from offkilter.formats.readings import LONGEST_NAME, check_width, is_possible, to_microseconds
+from offkilter.formats.records import RecordParser
+from offkilter.formats.shape import Shape
+from offkilter.formats.values import as_name, as_samples, as_stamp, as_text, brief
 
 _MICROSECONDS_IN = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _TAGS_CACHED = 2**17

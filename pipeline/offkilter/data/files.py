@@ -16,13 +16,13 @@ from typing import IO, Any
 import polars as pl
 import zstandard
 
+from offkilter.data.columns import Readings
+from offkilter.data.combine import combine
+from offkilter.data.delimited import read_delimited
+from offkilter.data.frames import columns_of
+from offkilter.data.layout import Layout, Warn
+from offkilter.data.tables import Columns, read_table
 from offkilter.errors import InputError
-from offkilter.readings.columns import Readings
-from offkilter.readings.combine import combine
-from offkilter.readings.delimited import read_delimited
-from offkilter.readings.frames import columns_of
-from offkilter.readings.layout import Layout, Warn
-from offkilter.readings.tables import Columns, read_table
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from offkilter.errors import InputError
-from offkilter.shapes.values import as_name
+from offkilter.formats.values import as_name
 
 
 class Source(Enum):

@@ -7,11 +7,11 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 
+from offkilter.data.cells import as_text, read_numbers
+from offkilter.data.columns import EARLIEST, LATEST, epoch_to_microseconds
+from offkilter.data.layout import Layout, Warn
+from offkilter.data.zones import local_to_utc
 from offkilter.errors import InputError
-from offkilter.readings.cells import as_text, read_numbers
-from offkilter.readings.columns import EARLIEST, LATEST, epoch_to_microseconds
-from offkilter.readings.layout import Layout, Warn
-from offkilter.readings.zones import local_to_utc
 
 SPELLED_TIME = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from offkilter.data.columns import Array
+from offkilter.data.layout import Warn
 from offkilter.errors import InputError
-from offkilter.readings.columns import Array
-from offkilter.readings.layout import Warn
 
 _SUNDAY = 7
 

@@ -11,10 +11,10 @@ from uuid import UUID
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
+from offkilter.data.samples import UnavailableError
 from offkilter.errors import InputError
-from offkilter.readings.samples import UnavailableError
-from offkilter.shapes.avro import avro_parser
-from offkilter.shapes.shape import REGISTRY_PASSWORD_VARIABLE, Shape
+from offkilter.formats.avro import avro_parser
+from offkilter.formats.shape import REGISTRY_PASSWORD_VARIABLE, Shape
 
 Parse = Callable[[bytes], Any]
 
@@ -24,7 +24,7 @@ _NOT_FOUND = (40401, 40402, 40403)  # subject, version, schema. Any other 404 is
 _REQUEST_SECONDS = 2.0
 _BATCH_SECONDS = 2.0  # of asking, after which the batch is handed back to be tried again
 _REMEMBER_SECONDS = 60.0
-_MOST_REMEMBERED = 100_000
+_MAX_REMEMBERED = 100_000
 
 
 class Registry:
@@ -42,7 +42,7 @@ class Registry:
         self._waited = 0.0
         yield
         stale = time.monotonic() > self._forgotten + _REMEMBER_SECONDS
-        if stale or len(self._refusals) > _MOST_REMEMBERED:
+        if stale or len(self._refusals) > _MAX_REMEMBERED:
             self._refusals.clear()
             self._forgotten = time.monotonic()
 

@@ -9,9 +9,9 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
+from offkilter.data.layout import Layout, Warn, fold, listed, usual_for
+from offkilter.data.times import SPELLED_TIME
 from offkilter.errors import InputError
-from offkilter.readings.layout import Layout, Warn, fold, listed, usual_for
-from offkilter.readings.times import SPELLED_TIME
 
 _SEPARATORS = "\t;|,"  # the comma loses a tie, since it may be a decimal mark
 _HEAD_LINES = 100

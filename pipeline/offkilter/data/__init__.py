@@ -1,0 +1,1 @@
+"""Files and frames, turned into the columns that every other package works on."""

@@ -1,0 +1,1 @@
+"""Kafka messages of every shape, the default included, turned into columns."""

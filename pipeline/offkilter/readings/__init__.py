@@ -1,1 +1,0 @@
-"""Messages, files and frames, turned into columns."""

@@ -1,1 +1,0 @@
-"""Records of any common shape, turned into samples by configuration alone."""
