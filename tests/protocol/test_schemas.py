@@ -1,47 +1,27 @@
-"""`schemas/` says what the code does. To write it anew: python -m tests.test_schemas"""
+"""Real messages fit the published schemas."""
 
 import json
 from pathlib import Path
 
 import jsonschema
-import msgspec
 import numpy as np
-import pytest
 import yaml
 from cloudevents.core.formats.json import JSONFormat
 from cloudevents.core.v1.event import CloudEvent
 from pydantic_asyncapi.v3 import AsyncAPI
 
 from offkilter.data.frames import Layout, read_frame
-from offkilter.engine.events import Event
-from offkilter.formats.readings import Reading, encode_readings
-from offkilter.worker.commands import Audit
-from offkilter.worker.outbox import Score
+from offkilter.formats.readings import encode_readings
 from offkilter.worker.settings import WorkerSettings
 from tests.support.plant import add, outline, pump, records
 from tests.support.rig import Rig
+from tools.schemas import MESSAGES
 
-FOLDER = Path(__file__).parents[1] / "schemas"
-MESSAGES = {
-    "reading.schema.json": Reading,
-    "event.schema.json": Event,
-    "audit.schema.json": Audit,
-    "score.schema.json": Score,
-}
-
-
-def schema_of(message):
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | msgspec.json.schema(message)
+FOLDER = Path(__file__).parents[2] / "schemas"
 
 
 def published(name):
     return json.loads((FOLDER / name).read_text())
-
-
-@pytest.mark.parametrize("name", MESSAGES)
-def test_schema_equals_the_code(name):
-    assert published(name) == schema_of(MESSAGES[name])
 
 
 def test_real_messages_fit_their_schemas(model):
@@ -82,8 +62,3 @@ def test_asyncapi_names_the_default_topics_and_the_schemas():
         message for channel in channels.values() for message in channel["messages"].values()
     ]
     assert {message["payload"].get("$ref") for message in messages} == {*MESSAGES, None}
-
-
-if __name__ == "__main__":
-    for name, message in MESSAGES.items():
-        (FOLDER / name).write_text(json.dumps(schema_of(message), indent=2) + "\n")

@@ -1,7 +1,5 @@
 """Choosing a device. test_detectors.py compares each detector's results on both."""
 
-from pathlib import Path
-
 import onnx
 import onnxruntime
 import pytest
@@ -10,9 +8,10 @@ from offkilter import InputError
 from offkilter.engine import graphs
 from offkilter.engine.binding import left_on_cpu, size_class
 from offkilter.engine.graphs import Graph
+from tests.fixtures import MODEL
 from tests.support.cuda import OPSET, beyond_cuda, on_cuda
 
-GRAPH = (Path(__file__).parent / "fixtures" / "model" / "score.onnx").read_bytes()
+GRAPH = (MODEL / "score.onnx").read_bytes()
 
 
 def graph_of(signature, body):

@@ -48,7 +48,7 @@ def test_the_drift_would_trouble_a_frozen_model():
 
 
 def test_retraining_gives_the_packaged_models_incidents():
-    """If training has changed, remake the packaged model: python -m tests.test_demo"""
+    """If training has changed, remake the packaged model: python -m tools.demo_model"""
     retrained, packaged = train_detector(fleet.history(), "auto"), offkilter.load(MODEL).trained
     assert retrained.training["settings"] == packaged.training["settings"]
     events, wanted = run_backtest(retrained, fleet.live()).events, packaged_events()
@@ -56,9 +56,3 @@ def test_retraining_gives_the_packaged_models_incidents():
     for pair in zip(events, wanted, strict=True):
         found, known = (datetime.fromisoformat(event["time"]) for event in pair)
         assert abs(found - known) <= timedelta(minutes=2)
-
-
-if __name__ == "__main__":
-    from offkilter.model.folder import write_folder
-
-    write_folder(train_detector(fleet.history(), "auto"), MODEL)

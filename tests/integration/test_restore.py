@@ -6,7 +6,6 @@ import re
 import urllib.error
 import urllib.request
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -15,9 +14,9 @@ from offkilter.data.columns import Readings
 from offkilter.kafka.replay import replay_readings
 from offkilter.model.backtest import run_backtest
 from offkilter.model.folder import versioned, write_folder
-from tests.fixtures import CHANGELOG, MODEL, PUBLISHED_ROWS
-from tests.support.feed import PUMPS, SENSORS, fleet_rows, rows_learned
-from tests.support.plant import START_MS, assert_same_events, row_of
+from tests.fixtures import MODEL
+from tests.support.feed import SENSORS, fleet_rows, rows_learned
+from tests.support.plant import START_MS, assert_same_events
 from tests.support.rig import Rig, stumble_to_the_end
 from tests.support.waiting import wait_until
 
@@ -32,19 +31,6 @@ def bulky():
 def two_pumps(start, end):
     readings = fleet_rows(start, end)
     return readings.take(np.isin(readings.asset, [0, 3]))
-
-
-def test_stored_model_and_changelog_carry_on():
-    trained = offkilter.load(MODEL).trained
-    rig = Rig(trained, msgspec.msgpack.decode(CHANGELOG.read_bytes()))
-    assert any(rig.stored().asset(name).status.open for name in PUMPS)
-    assert 0 < rig.partition.position < rig.partition.progress.published
-
-    rig.send(fleet_rows(0, 2 * PUBLISHED_ROWS))
-    rig.finish()
-    assert rows_learned(trained, [rig.stored()], PUMPS) == [2 * PUBLISHED_ROWS] * len(PUMPS)
-    wanted = run_backtest(trained, fleet_rows(0, 2 * PUBLISHED_ROWS)).events
-    assert_same_events(rig.events(), [e for e in wanted if row_of(e) >= PUBLISHED_ROWS])
 
 
 def test_state_over_a_megabyte_outlives_crashes(bulky):

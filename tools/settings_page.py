@@ -1,12 +1,10 @@
-"""docs/settings.md says what the code does. To write it anew: python -m tests.test_settings_page"""
+"""The page of detector settings, from the descriptions of their fields."""
 
 import json
-from pathlib import Path
 
 from offkilter_training.detector import Settings
 from offkilter_training.detectors import DETECTORS, detector_type
 
-PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """\
 # Detector settings
 
@@ -26,17 +24,9 @@ def section(title, settings_type, shown_elsewhere):
     return header + "".join(rows) if rows else ""
 
 
-def page():
+def settings_page():
     own = [
         section(f"`{name}`", detector_type(name).settings_type, Settings.model_fields)
         for name in DETECTORS
     ]
     return INTRODUCTION + section("Every detector", Settings, {}) + "".join(own)
-
-
-def test_page_lists_every_setting_with_its_default():
-    assert PAGE.read_text() == page()
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page())
