@@ -15,9 +15,10 @@ import numpy as np
 from benchmarks.datasets import Series, nab_windows, series_of
 from benchmarks.nab_score import nab_score
 from offkilter.data.frames import Layout, read_frame
-from offkilter.engine.trained import Trained
+from offkilter.data.series import runs
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.model.backtest import Backtest, run_backtest
-from offkilter.model.grading import average_precision, runs
+from offkilter.model.grading import average_precision
 from offkilter_training.training import train_detector
 
 RANKED_SETS = ["asd", "batadal", "msl", "skab", "smap", "smd"]
@@ -28,7 +29,7 @@ NAB_THRESHOLDS = [0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.2, 1.5]  # times the default
 
 class Run(NamedTuple):
     series: Series
-    trained: Trained
+    trained: ModelArtifact
     result: Backtest
 
     @property
@@ -46,7 +47,7 @@ class Run(NamedTuple):
         ]
         return [int(np.argmax(self.result.readings.time == time)) for time in times]
 
-    def again(self, trained: Trained, *, adapt: bool = True) -> "Run":
+    def again(self, trained: ModelArtifact, *, adapt: bool = True) -> "Run":
         return Run(self.series, trained, run_backtest(trained, self.result.readings, adapt=adapt))
 
 
@@ -94,7 +95,7 @@ def hit_rates(data: Path, run: Run) -> Iterator[float]:
         span, causes = line.split(":")
         start, end = map(int, span.split("-"))
         wanted = {int(cause) - 1 for cause in causes.split(",")}
-        ranked = np.argsort(-run.result.blame[start:end].sum(axis=0))
+        ranked = np.argsort(-run.result.attribution[start:end].sum(axis=0))
         yield len(wanted & set(ranked[: len(wanted)])) / len(wanted)
 
 
@@ -114,8 +115,8 @@ def nab_line(data: Path, results: list[Run]) -> str:
     for factor in NAB_THRESHOLDS:
         detections = []
         for run in results:
-            rules = run.trained.rules._replace(threshold=factor * run.trained.rules.threshold)
-            tuned = run.again(dataclasses.replace(run.trained, rules=rules))
+            alerts = run.trained.alerts._replace(threshold=factor * run.trained.alerts.threshold)
+            tuned = run.again(dataclasses.replace(run.trained, alerts=alerts))
             detections.append(tuned.opened("anomaly", "shift"))
         scores[factor] = nab_score(zip(windows, detections, strict=True))
     best = max(scores, key=scores.get)

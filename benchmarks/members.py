@@ -20,7 +20,7 @@ from offkilter_training.detectors.auto import AutoSettings, Member
 
 
 class TorchGraph:
-    device = "cpu"
+    device, max_values, max_rows = "cpu", 16_384, 2048
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
@@ -49,7 +49,7 @@ def main() -> None:
     with (
         patch("offkilter_training.training.export_graphs", torch_graphs),
         patch("offkilter_training.training.versioned", lambda trained: trained),
-        patch("offkilter.engine.engine.load_graph", lambda graph, device: graph),
+        patch("offkilter.engine.pipeline.load_graph", lambda graph, device: graph),
     ):
         for member in get_args(Member):
             title = f"{'without' if member in usual else 'with'} `{member}`"

@@ -4,10 +4,9 @@ import json
 
 import msgspec
 
-from offkilter.engine.events import Event
 from offkilter.formats.readings import Reading
-from offkilter.worker.commands import Audit
-from offkilter.worker.outbox import Score
+from offkilter.protocol.audit import Audit
+from offkilter.protocol.events import Event, Score
 
 MESSAGES = {
     "reading.schema.json": Reading,

@@ -38,7 +38,7 @@ def _grade(series: Series, settings: dict[str, object], seed: int) -> tuple[floa
     """F1 above the highest held-out score, as in the paper; best F1; average precision."""
     readings = read_frame(series.train, Layout())
     trained = train_detector(readings, "gdn", seed, settings)
-    warm_up = trained.rules.history_rows
+    warm_up = trained.window.history_rows
     held_out = series.train.tail(Split.of(readings).held_out.sum() + warm_up)
     threshold = unguarded_scores(trained, held_out).max()
 

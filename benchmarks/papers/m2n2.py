@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from benchmarks.datasets import Series, series_of
 from benchmarks.papers.unguarded import unguarded_scores
 from offkilter.data.frames import Layout, read_frame
-from offkilter.engine.trained import Trained
+from offkilter.engine.artifact import ModelArtifact
 from offkilter_training.training import train_detector
 
 SEEDS = 5
@@ -72,7 +72,7 @@ def _grade_variants(experiment: Experiment, series: Series, seed: int) -> list[t
     return grades
 
 
-def _train(experiment: Experiment, series: Series, seed: int) -> Trained:
+def _train(experiment: Experiment, series: Series, seed: int) -> ModelArtifact:
     settings = {
         "window": WINDOW,
         "latent": 16,
@@ -92,13 +92,13 @@ def _train(experiment: Experiment, series: Series, seed: int) -> Trained:
     trained = train_detector(read_frame(series.train, Layout()), "m2n2", seed, settings)
     # The paper leaves a sensor that never moved in its own units. Its training rows are 0 in any.
     constant = np.ptp(series.train.select(trained.sensors).to_numpy(), axis=0) == 0
-    scale = np.where(constant, 1.0, trained.normal.scale)
-    return dataclasses.replace(trained, normal=trained.normal._replace(scale=scale))
+    scale = np.where(constant, 1.0, trained.stats.scale)
+    return dataclasses.replace(trained, normal=trained.stats._replace(scale=scale))
 
 
-def _variant(trained: Trained, detrends: bool, adapts: bool) -> Trained:
+def _variant(trained: ModelArtifact, detrends: bool, adapts: bool) -> ModelArtifact:
     return dataclasses.replace(
         trained,
-        rules=trained.rules if detrends else trained.rules._replace(trend_rate=0.0),
+        adaptation=trained.adaptation._replace(trend_rate=trained.adaptation.trend_rate * detrends),
         graphs=trained.graphs if adapts else {"score": trained.graphs["score"]},
     )

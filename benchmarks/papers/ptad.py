@@ -63,7 +63,7 @@ def run(data: Path) -> None:
         settings = {**SETTINGS, "alarm_probability": probability}
         trained = train_detector(read_frame(simulated, Layout()), "ptad", SEED, settings)
         scores = unguarded_scores(trained, nab.select("asset", "time", "value"))
-        _print_row(f"PTAD, threshold {probability}", nab, scores > trained.rules.threshold)
+        _print_row(f"PTAD, threshold {probability}", nab, scores > trained.alerts.threshold)
     _print_row("cost-sensitive classifier", nab, _classify(simulated, nab))
     _print_row("over 3 standard deviations", nab, nab["value"].abs().to_numpy() > 3)
     _print_row("always alarm", nab, np.ones(len(nab), bool))

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from offkilter.data.frames import Layout, read_frame
-from offkilter.engine.timing import Timing
-from offkilter.engine.trained import Trained
+from offkilter.engine.align.timing import Timing
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.model.backtest import run_backtest
 
 _NEVER = 1e30
@@ -15,24 +15,24 @@ _NEVER_ROWS = 2**30
 
 
 def unguarded_scores(
-    trained: Trained, frame: pl.DataFrame, threshold: float = _NEVER
+    trained: ModelArtifact, frame: pl.DataFrame, threshold: float = _NEVER
 ) -> np.ndarray:
     """The detector's raw scores, 0 during the warm-up. Rows above `threshold` are not learned.
 
-    No leap raises a score, the level starts at the training mean, and no incident opens, since an
-    open one would hold up adaptation.
+    No level jump raises a score, the level starts at the training mean, and no incident opens,
+    since an open one would hold up adaptation.
     """
-    normal = trained.normal
+    stats = trained.stats
     unguarded = dataclasses.replace(
         trained,
-        rules=trained.rules._replace(threshold=threshold, open_rows=_NEVER_ROWS),
+        alerts=trained.alerts._replace(threshold=threshold, open_rows=_NEVER_ROWS),
         timing=Timing(),
-        normal=normal._replace(
-            stuck_rows=np.full_like(normal.stuck_rows, _NEVER_ROWS),
-            step_limit=np.full_like(normal.step_limit, _NEVER),
-            drift_limit=np.full_like(normal.drift_limit, _NEVER),
-            relations=np.zeros_like(normal.relations),
-            start_gain=np.zeros_like(normal.start_gain),
+        stats=stats._replace(
+            stuck_rows=np.full_like(stats.stuck_rows, _NEVER_ROWS),
+            jump_limit=np.full_like(stats.jump_limit, _NEVER),
+            drift_limit=np.full_like(stats.drift_limit, _NEVER),
+            relations=np.zeros_like(stats.relations),
+            start_gain=np.zeros_like(stats.start_gain),
         ),
     )
     backtest = run_backtest(unguarded, read_frame(frame, Layout(), trained.sensors))

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.speed import backtest, changelog, files, gpu, latency, throughput, wide
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.tables import hardware
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score.sessions import Graph
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
 from tests.support.broker import apache_kafka

@@ -61,7 +61,7 @@ class Bench:
     def warm_up(self, detector: str, fleet: Fleet) -> int:
         """The seconds after which every reading of the fleet is scored."""
         trained = offkilter.load(self.model(detector, fleet.sensors)).trained
-        return trained.rules.history_rows + min(fleet.stagger, fleet.assets)
+        return trained.window.history_rows + min(fleet.stagger, fleet.assets)
 
     def new_topic(self) -> str:
         self.cluster.ensure_topic(topic := self._new_name(), PARTITIONS)

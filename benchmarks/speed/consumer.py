@@ -16,7 +16,7 @@ from offkilter.kafka.cluster import TIMEOUT, Cluster
 from tests.support.waiting import wait_until
 
 PARTITIONS = 6
-PATIENCE = 600  # seconds
+RETRY_SECONDS = 600  # seconds
 _SAMPLE_SECONDS = 0.1
 _MIN_SAMPLES = 3
 
@@ -57,18 +57,20 @@ class Consumer(AbstractContextManager):
 
     def catch_up(self) -> None:
         end = self._end()
-        wait_until(lambda: self.progress() >= end, f"{self.group} to catch up", PATIENCE)
+        wait_until(lambda: self.progress() >= end, f"{self.group} to catch up", RETRY_SECONDS)
 
     def pace(self, skipped: int, seconds: float) -> Pace:
         """From the slope of the committed offsets after `skipped` readings, for up to `seconds`."""
         end, samples = self._end(), []
-        done = wait_until(lambda: (n := self.progress()) > skipped and n, "a warm-up", PATIENCE)
+        done = wait_until(
+            lambda: (n := self.progress()) > skipped and n, "a warm-up", RETRY_SECONDS
+        )
         began = time.monotonic()
         while done < end:
             elapsed = time.monotonic() - began
             if not samples or done > samples[-1][0]:
                 samples.append((done, elapsed, *self._usage()))
-            if elapsed > (seconds if len(samples) >= _MIN_SAMPLES else PATIENCE):
+            if elapsed > (seconds if len(samples) >= _MIN_SAMPLES else RETRY_SECONDS):
                 break
             time.sleep(_SAMPLE_SECONDS)
             done = self.progress()

@@ -7,8 +7,8 @@ import numpy as np
 import offkilter
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.tables import at_least, row, table
-from offkilter.engine.graphs import Graph
-from offkilter.engine.trained import Trained
+from offkilter.engine.artifact import ModelArtifact
+from offkilter.engine.score.sessions import Graph
 
 SENSORS = 100
 
@@ -37,16 +37,16 @@ def gpu(bench: Bench) -> None:
 
 def _batch_sizes(graph: Graph) -> list[int]:
     """Up to the largest that the engine would give it."""
-    most = min(graph.most_rows, graph.most_values // SENSORS)
+    most = min(graph.max_rows, graph.max_values // SENSORS)
     return [2**power for power in range(most.bit_length())]
 
 
-def _rate(bench: Bench, graph: Graph, trained: Trained, assets: int) -> float:
-    shape = assets, trained.rules.history_rows + 1, SENSORS
+def _rate(bench: Bench, graph: Graph, trained: ModelArtifact, assets: int) -> float:
+    shape = assets, trained.window.history_rows + 1, SENSORS
     given = {
         "rows": np.random.default_rng(0).standard_normal(shape, np.float32),
-        "weights": np.tile(trained.normal.weights, (assets, 1)),
-        "memory": np.tile(trained.normal.memory, (assets, 1)),
+        "weights": np.tile(trained.stats.weights, (assets, 1)),
+        "memory": np.tile(trained.stats.memory, (assets, 1)),
     }
     timer = timeit.Timer(lambda: graph(given))
     timer.timeit(1)  # the first call of a shape allocates

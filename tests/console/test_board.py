@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from offkilter.console.board import Board, Limits
 from offkilter.console.figures import all_plots, leading_plots
 from offkilter.console.records import read_event, read_trace
-from offkilter.engine.status import Status
+from offkilter.protocol.status import Status
 from tests.support.backtests import SECOND
 from tests.support.published import audit, event, trace
 

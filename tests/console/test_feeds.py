@@ -8,7 +8,7 @@ from urllib.request import urlopen
 from offkilter.console.board import Board
 from offkilter.console.feeds import feeding
 from offkilter.kafka.embedded import embedded_cluster
-from offkilter.worker.settings import WorkerSettings
+from offkilter.runtime.settings import WorkerSettings
 from tests.support.console import running, wait_for_page
 from tests.support.plant import add, pump
 from tests.support.published import event, trace

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from offkilter.console.board import Board
 from offkilter.console.records import read_event, read_trace
 from offkilter.console.server import serving
-from offkilter.engine.status import Status
 from offkilter.errors import InputError
+from offkilter.protocol.status import Status
 from tests.support.browser import MARKUP, OVERFLOW, chromium
 from tests.support.published import audit, event, trace
 

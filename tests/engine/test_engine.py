@@ -26,15 +26,16 @@ def in_batches(model, frame, edges, restart=False):
     """The scores and events of `pump-1`, from batches that end at the given rows."""
     readings = read_frame(frame, Layout(), model.trained.sensors)
     engine, scores, events = Engine(model.trained), np.full(len(frame), np.nan), []
+    slots = engine.admit(readings.assets)
     for rows in np.split(np.arange(len(frame)), edges):
         batch = readings.take(rows)
-        outcome = engine.step(Samples.of(batch), rows)
-        scores[outcome.aligned.rows.origin] = outcome.score
-        events += [e for e in msgspec.to_builtins(outcome.events) if e["subject"] == "pump-1"]
+        result = engine.step(Samples.of(batch), slots[np.unique(readings.asset[rows])], rows)
+        scores[result.aligned.rows.header["origin"]] = result.results.score
+        events += [msgspec.to_builtins(e) for e, _, _ in result.raised if e.subject == "pump-1"]
         if restart:
-            states = dict(zip(readings.assets, engine.fleet.dump(readings.assets), strict=True))
-            engine = Engine(model.trained)
-            engine.fleet.load(states)
+            snapshots, engine = engine.snapshot(slots), Engine(model.trained)
+            slots = engine.admit(readings.assets)
+            engine.restore(slots, snapshots, engine.schema)
     return scores[frame["asset"] == "pump-1"], events
 
 
@@ -138,7 +139,7 @@ def test_unseen_asset_warms_up_and_is_scored_around_its_own_level():
     fleet = [add(pump(800, n, f"pump-{n}"), "temp", 20 * n) for n in range(4)]
     model = train(pl.concat(fleet))
     newcomer = add(add(pump(1000, 9, "new"), "temp", 75), "temp", -30, 800, 850)
-    result, warm_up = model.backtest(newcomer), model.trained.rules.history_rows
+    result, warm_up = model.backtest(newcomer), model.trained.window.history_rows
     assert result.scores["score"].is_null().to_list() == [True] * warm_up + [False] * (
         1000 - warm_up
     )

@@ -31,6 +31,7 @@ from tests.support.plant import (
     story,
 )
 from tests.support.rig import Rig, stumble_to_the_end
+from tests.support.state import stored_field
 
 HOUR, DAY = 3600, 86_400
 FAULT = [("anomaly", "opened", "flow"), ("anomaly", "closed", "flow")]
@@ -50,8 +51,8 @@ def live(model, messages, **settings):
 
 
 def state_of(rig, name):
-    (scorer,) = rig.partition.assets.scorers.values()
-    return getattr(scorer.engine.fleet.state, name)[scorer.engine.fleet.slots(["pump-1"])][0].copy()
+    rig.checkpoint()
+    return stored_field(rig.stored(), "pump-1", name)
 
 
 def plant(rows, seed):
@@ -109,7 +110,7 @@ def test_tags_with_their_own_phases_make_one_row_a_step(model):
     )
     rig = live(model, one_tag_messages(later(tags, phases.to_numpy()).sort("time")))
     assert story(rig.events()) == FAULT
-    assert state_of(rig, "counters")["seen"] in (400, 401)
+    assert state_of(rig, "rows_seen") in (400, 401)
 
 
 @pytest.mark.parametrize("file_for_each_tag", [False, True])
@@ -151,7 +152,7 @@ def test_stream_denser_than_the_grid_is_averaged(model):
     dense = pl.concat([later(add(blocked(), "temp", 8 * (-1) ** n), n / 10) for n in range(10)])
     rig = live(model, records(dense.sort("time")))
     assert story(rig.events()) == FAULT
-    assert state_of(rig, "counters")["seen"] in (400, 401)
+    assert state_of(rig, "rows_seen") in (400, 401)
 
 
 def test_stream_slower_than_the_grid_is_still_scored(model):
@@ -176,7 +177,7 @@ def test_reading_dated_a_day_ahead_is_set_aside(model, pause):
     rig.wait(pause)
     rig.send_records(records(blocked()[100:110]))
     rig.finish()
-    assert state_of(rig, "counters")["seen"] == 110
+    assert state_of(rig, "rows_seen") == 110
     assert [offset for offset, reason in rig.dead_letters() if "ahead" in reason] == [100]
     assert rig.published(rig.settings.dead_letters) == [json.loads(ahead[1])]
     assert not rig.events()
@@ -220,7 +221,7 @@ def test_gap_splices_no_windows(model, missed):
     """The load has a period of 50 rows, so these gaps make it seem to jump."""
     frame = pump(1000, 1).filter(~pl.int_range(1000).is_between(200, 199 + missed))
     result = model.backtest(frame)
-    unscored = min(2 * missed, model.trained.rules.history_rows)
+    unscored = min(2 * missed, model.trained.window.history_rows)
     assert result.scores["score"][200:].is_null().arg_true().to_list() == list(range(unscored))
     assert not result.events
 
@@ -361,7 +362,7 @@ def test_machine_that_is_off_raises_nothing_and_learns_nothing(plant_model, send
 
 def test_off_rows_are_not_learned_as_normal(plant_model):
     assert plant_model.trained.training["normal_rows"] == 12_000 - 2000 - 60
-    assert plant_model.trained.normal.scale[plant_model.trained.sensors.index("rpm")] < 4
+    assert plant_model.trained.stats.scale[plant_model.trained.sensors.index("rpm")] < 4
 
 
 @pytest.mark.parametrize(

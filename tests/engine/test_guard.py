@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offkilter.engine.guard import bound_weights
+from offkilter.engine.adapt.weights import bound_weights
 from offkilter_training import train
 from tests.support.plant import add, covered, outline, pump, row_of
 
@@ -141,7 +141,7 @@ def test_normal_rows_give_at_most_one_incident(training_rows):
 def test_one_wild_value_passes(model, sensor, row, wild):
     result = model.backtest(add(pump(1000), sensor, wild, row, row + 1))
     scores = result.scores["score"].to_numpy()
-    assert np.isfinite(scores[model.trained.rules.history_rows :]).all()
+    assert np.isfinite(scores[model.trained.window.history_rows :]).all()
     assert scores[row + 300 :].max() < 1
     assert not covered(result.events, 1000)[row + 300 :].any()
 

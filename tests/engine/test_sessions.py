@@ -5,9 +5,9 @@ import onnxruntime
 import pytest
 
 from offkilter import InputError
-from offkilter.engine import graphs
-from offkilter.engine.binding import left_on_cpu, size_class
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score import sessions
+from offkilter.engine.score.binding import left_on_cpu, size_class
+from offkilter.engine.score.sessions import Graph
 from tests.fixtures import MODEL
 from tests.support.cuda import OPSET, beyond_cuda, on_cuda
 
@@ -36,7 +36,7 @@ def test_a_missing_driver_is_named_and_never_passed_over(monkeypatch, caplog):
         raise OSError(name)
 
     offer(monkeypatch, "CUDAExecutionProvider", "CPUExecutionProvider")
-    monkeypatch.setattr(graphs.ctypes, "CDLL", missing)
+    monkeypatch.setattr(sessions.ctypes, "CDLL", missing)
     with pytest.raises(InputError, match=r"libcuda.so.1 does not load: install NVIDIA's driver"):
         Graph(GRAPH, "cuda")
     assert Graph(GRAPH, "auto").device == "cpu"

@@ -13,11 +13,13 @@ import offkilter
 from offkilter.data.columns import Readings
 from offkilter.kafka.replay import replay_readings
 from offkilter.model.backtest import run_backtest
-from offkilter.model.folder import versioned, write_folder
+from offkilter.model.folder import write_folder
+from offkilter.model.format import versioned
 from tests.fixtures import MODEL
-from tests.support.feed import SENSORS, fleet_rows, rows_learned
+from tests.support.feed import SENSORS, fleet_rows
 from tests.support.plant import START_MS, assert_same_events
 from tests.support.rig import Rig, stumble_to_the_end
+from tests.support.state import rows_learned
 from tests.support.waiting import wait_until
 
 
@@ -25,7 +27,9 @@ from tests.support.waiting import wait_until
 def bulky():
     """A model with as much state for each asset as hundreds of sensors would take."""
     trained = offkilter.load(MODEL).trained
-    return versioned(dataclasses.replace(trained, rules=trained.rules._replace(block_rows=60_000)))
+    return versioned(
+        dataclasses.replace(trained, window=trained.window._replace(block_rows=60_000))
+    )
 
 
 def two_pumps(start, end):
@@ -38,7 +42,9 @@ def test_state_over_a_megabyte_outlives_crashes(bulky):
     rig.send(two_pumps(0, 2000))
     assert min(stumble_to_the_end(rig, random.Random(0))) > 0
     assert_same_events(rig.events(), run_backtest(bulky, two_pumps(0, 2000)).events)
-    assert len(rig.stored().asset("pump-0").state) > 2**20 > max(map(len, rig.changelog.values()))
+    assert (
+        len(rig.stored().asset("pump-0").snapshot) > 2**20 > max(map(len, rig.changelog.values()))
+    )
 
 
 def test_restart_from_a_compacted_changelog_of_large_states(site, bulky, tmp_path):
@@ -83,7 +89,7 @@ def test_restart_from_a_compacted_changelog_of_large_states(site, bulky, tmp_pat
     worker.terminate()
     assert worker.wait(60) == 0
     assert_same_events(site.events(), run_backtest(bulky, two_pumps(0, 600)).events)
-    assert rows_learned(bulky, site.stored(), ["pump-0", "pump-3"]) == [600, 600]
+    assert rows_learned(site.stored(), ["pump-0", "pump-3"]) == [600, 600]
 
 
 def test_retired_assets_are_evicted_and_make_room(site):

@@ -12,7 +12,7 @@ from confluent_kafka import TopicPartition
 
 from offkilter.formats.readings import encode_readings
 from offkilter.kafka.delivery import Record, produce_all
-from offkilter.worker.outbox import MAX_LETTER_BYTES
+from offkilter.runtime.outbox import MAX_LETTER_BYTES
 from tests.support.command import command_line, offkilter
 from tests.support.feed import fleet_rows
 from tests.support.moments import freeze, thaw

@@ -11,13 +11,13 @@ from s3fs import S3FileSystem
 
 from offkilter.errors import InputError
 from offkilter.model.location import check_location, load_model, save_model
-from tests.support.programs import REPOSITORY
+from tests.fixtures import MODEL
 from tests.support.storage import s3_server
 
 
 @pytest.fixture(scope="module")
 def trained():
-    return load_model(str(REPOSITORY / "tests/fixtures/model"))
+    return load_model(str(MODEL))
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from pydantic_asyncapi.v3 import AsyncAPI
 
 from offkilter.data.frames import Layout, read_frame
 from offkilter.formats.readings import encode_readings
-from offkilter.worker.settings import WorkerSettings
+from offkilter.protocol import commands
+from offkilter.runtime.settings import WorkerSettings
 from tests.support.plant import add, outline, pump, records
 from tests.support.rig import Rig
 from tools.schemas import MESSAGES
@@ -38,7 +39,7 @@ def test_real_messages_fit_their_schemas(model):
 def test_audits_and_scores_fit_their_schemas(model):
     rig = Rig(model.trained, scores="scores")
     rig.send_records(records(pump(40)))
-    rig.command("freeze", "pump-1")
+    rig.command(commands.Freeze, "pump-1")
     rig.finish()
     (audit,) = rig.published(rig.settings.output)
     jsonschema.validate(audit, published("audit.schema.json"))

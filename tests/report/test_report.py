@@ -98,7 +98,7 @@ def test_a_large_fleet_gives_a_small_page_that_shows_the_worst(model):
     assets, values = [f"a{index}" for index in range(300)], rng.normal(size=(30_000, 100))
     events = [opening(second, "a299", sensor="s77") for second in range(50, 350)]
     result = made_up_backtest(rng.random(len(values)), None, events, assets, values)
-    trained = replace(model.trained, normal=model.trained.normal._replace(scale=np.ones(100)))
+    trained = replace(model.trained, stats=model.trained.stats._replace(scale=np.ones(100)))
     page = render_report(result, trained, ["data.csv"], None, True)
 
     assert len(page) < 1_000_000

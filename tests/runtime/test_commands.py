@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from offkilter.engine.state import Fleet
-from offkilter.worker.commands import HEADER
+from offkilter.protocol import commands
+from offkilter.protocol.commands import HEADER
 from tests.support.plant import START_MS, add, assert_same_events, pump, records, row_of, story
 from tests.support.rig import Rig, stumble_to_the_end
+from tests.support.state import stored_field
 
 SECOND = 1_000_000
 REBUILT = add(pump(2400), "temp", 35, 200)
@@ -19,12 +20,12 @@ SETTLES = [
 ]
 
 
-def played(model, frame, commands):
-    """A rig whose input has the commands, each `(row, action, details)`, before those rows."""
+def played(model, frame, script):
+    """A rig whose input has the commands, each `(row, kind, details)`, before those rows."""
     rig, start = Rig(model.trained), 0
-    for row, action, details in commands:
+    for row, kind, details in script:
         rig.send_records(records(frame[start:row]) if row > start else [])
-        rig.command(action, "pump-1", **details)
+        rig.command(kind, "pump-1", **details)
         start = row
     rig.send_records(records(frame[start:]) if start < len(frame) else [])
     return rig
@@ -36,46 +37,44 @@ def finished(*arguments):
     return rig
 
 
-def level(rig, model):
-    fleet = Fleet(model.trained)
-    fleet.load({"pump-1": rig.stored().asset("pump-1").state})
-    return fleet.state.level[fleet.slots(["pump-1"])]
+def level(rig):
+    return stored_field(rig.stored(), "pump-1", "level")
 
 
 def test_accept_closes_the_shift_and_the_old_normal_is_then_a_fault(model):
-    rig = finished(model, add(REBUILT, "temp", -35, 2300), [(1600, "accept", {})])
+    rig = finished(model, add(REBUILT, "temp", -35, 2300), [(1600, commands.Accept, {})])
     assert story(rig.events()) == [*SETTLES, ("shift", "closed", "temp"), SETTLES[0]]
     assert [row_of(event) for event in rig.events()[-2:]] == [1599, 2302]
     assert rig.audits() == ["offkilter.asset.accepted"]
 
 
 def test_accept_need_not_wait_for_an_anomaly_to_settle(model):
-    rig = finished(model, REBUILT, [(300, "accept", {})])
+    rig = finished(model, REBUILT, [(300, commands.Accept, {})])
     assert story(rig.events()) == [SETTLES[0], SETTLES[2]]
     assert row_of(rig.events()[-1]) == 299
 
 
 def test_frozen_asset_is_scored_but_learns_nothing(model):
     frame = add(add(pump(1500), "temp", np.linspace(0, 2, 1500)), "flow", -12, 900, 950)
-    before = level(finished(model, frame[:200], []), model)
-    frozen = finished(model, frame, [(200, "freeze", {})])
-    thawed = finished(model, frame, [(200, "freeze", {}), (1000, "unfreeze", {})])
+    before = level(finished(model, frame[:200], []))
+    frozen = finished(model, frame, [(200, commands.Freeze, {})])
+    thawed = finished(model, frame, [(200, commands.Freeze, {}), (1000, commands.Unfreeze, {})])
 
     assert story(frozen.events()) == [("anomaly", "opened", "flow"), ("anomaly", "closed", "flow")]
-    np.testing.assert_array_equal(level(frozen, model), before)
-    assert level(thawed, model)[0, 0] > before[0, 0] + 0.1
+    np.testing.assert_array_equal(level(frozen), before)
+    assert level(thawed)[0] > before[0] + 0.1
     assert [rig.stored().asset("pump-1").status.frozen for rig in (frozen, thawed)] == [True, False]
 
 
 def test_reset_forgets_an_accepted_normal(model):
-    rig = finished(model, REBUILT[:800], [(300, "accept", {}), (600, "reset", {})])
+    rig = finished(model, REBUILT[:800], [(300, commands.Accept, {}), (600, commands.Reset, {})])
     assert story(rig.events()) == [SETTLES[0], SETTLES[2], SETTLES[0]]
     assert rig.audits() == ["offkilter.asset.accepted", "offkilter.asset.reset"]
 
 
 @pytest.mark.parametrize("row", [300, 1600])
 def test_reset_loses_no_open_incident(model, row):
-    rig = finished(model, add(REBUILT, "temp", -35, 2000), [(row, "reset", {})])
+    rig = finished(model, add(REBUILT, "temp", -35, 2000), [(row, commands.Reset, {})])
     latest = {event["data"]["incident"]: event for event in rig.events()}
     assert all(event["type"].endswith("closed") for event in latest.values())
     assert max(map(row_of, latest.values())) > 2000
@@ -86,27 +85,25 @@ def test_reset_loses_no_open_incident(model, row):
 
 
 @pytest.mark.parametrize(
-    "commands",
+    "script",
     [
-        [(200, "mute", {"length": 400 * SECOND})],
-        [(200, "mute", {"until": START_MS * 1000 + 600 * SECOND})],
-        [(200, "mute", {"length": 9999 * SECOND}), (600, "unmute", {})],
+        [(200, commands.Mute, {"length": 400 * SECOND})],
+        [(200, commands.Mute, {"until": START_MS * 1000 + 600 * SECOND})],
+        [(200, commands.Mute, {"length": 9999 * SECOND}), (600, commands.Unmute, {})],
     ],
 )
-def test_muted_asset_raises_and_learns_nothing_and_is_then_scored_again(model, commands):
+def test_muted_asset_raises_and_learns_nothing_and_is_then_scored_again(model, script):
     frame = add(add(pump(1000), "temp", 35, 210, 590), "flow", -12, 900)
-    during = finished(model, frame[:500], commands[:1])
+    during = finished(model, frame[:500], script[:1])
     assert during.stored().asset("pump-1").status.activity == "muted"
-    np.testing.assert_array_equal(
-        level(during, model), level(finished(model, frame[:200], []), model)
-    )
-    rig = finished(model, frame, commands)
+    np.testing.assert_array_equal(level(during), level(finished(model, frame[:200], [])))
+    rig = finished(model, frame, script)
     assert story(rig.events()) == [("anomaly", "opened", "flow")]
     assert row_of(rig.events()[0]) == 902
 
 
 def test_asset_that_is_unplugged_while_muted_is_silent_only_afterwards(model):
-    rig = finished(model, pump(200), [(200, "mute", {"length": 3600 * SECOND})])
+    rig = finished(model, pump(200), [(200, commands.Mute, {"length": 3600 * SECOND})])
     rig.wait(3600)
     rig.commit()
     assert rig.events() == []
@@ -118,16 +115,16 @@ def test_asset_that_is_unplugged_while_muted_is_silent_only_afterwards(model):
 @pytest.mark.parametrize("seed", range(4))
 def test_commands_replay_the_same_through_crashes(model, seed):
     frame = add(add(REBUILT, "flow", -12, 1750, 1800), "flow", -12, 2100, 2150)
-    commands = [
-        (100, "freeze", {}),
-        (150, "unfreeze", {}),
-        (1600, "accept", {}),
-        (1700, "mute", {"length": 200 * SECOND}),
-        (2300, "reset", {}),
+    script = [
+        (100, commands.Freeze, {}),
+        (150, commands.Unfreeze, {}),
+        (1600, commands.Accept, {}),
+        (1700, commands.Mute, {"length": 200 * SECOND}),
+        (2300, commands.Reset, {}),
     ]
-    calm, troubled = finished(model, frame, commands), played(model, frame, commands)
+    calm, troubled = finished(model, frame, script), played(model, frame, script)
     assert min(stumble_to_the_end(troubled, random.Random(seed))) > 0
-    assert len(calm.audits()) == len(commands)
+    assert len(calm.audits()) == len(script)
     assert troubled.audits() == calm.audits()
     assert_same_events(troubled.events(), calm.events())
 
@@ -143,8 +140,8 @@ def test_status_shows_the_end_of_a_warm_up_without_waiting_for_a_checkpoint(mode
 
 
 def test_command_that_cannot_be_obeyed_changes_nothing(model):
-    rig = played(model, REBUILT[:300], [(250, "accept", {"group": "another"})])
-    rig.command("accept", "pump-9")
+    rig = played(model, REBUILT[:300], [(250, commands.Accept, {"group": "another"})])
+    rig.command(commands.Accept, "pump-9")
     rig.send_records([(b"pump-1", b'{"action": "explode"}', ((HEADER, b"offkilter"),))])
     rig.finish()
     assert story(rig.events()) == SETTLES[:1]

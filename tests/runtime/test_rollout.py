@@ -9,10 +9,12 @@ import polars as pl
 import pytest
 
 from offkilter.model.backtest import run_backtest
-from offkilter.worker.models import Route
-from tests.support.feed import PUMPS, fleet_rows, rows_learned
+from offkilter.protocol import commands
+from offkilter.runtime.models import Route
+from tests.support.feed import PUMPS, fleet_rows
 from tests.support.plant import add, assert_same_events, outline, pump, records, row_of, story
 from tests.support.rig import Rig, stumble_to_the_end
+from tests.support.state import rows_learned
 
 FAN_SENSORS = ["a", "b", "c", "d"]
 
@@ -70,9 +72,9 @@ def test_incident_and_window_carry_over_a_promotion_and_its_rollback(model, cand
     frame = add(add(pump(900), "temp", 35, 200, 400), "flow", -12, 601, 700)
     rig, old, new = Rig(model.trained, scores="scores"), model.trained, candidate.trained
     rig.send_records(records(frame[:300]))
-    rig.command("promote", "*", new)
+    rig.command(commands.Promote, "*", new)
     rig.send_records(records(frame[300:650]))
-    rig.command("rollback", "*", version=new.version)
+    rig.command(commands.Rollback, "*", version=new.version)
     rig.send_records(records(frame[650:]))
     rig.finish()
 
@@ -88,7 +90,7 @@ def test_incident_and_window_carry_over_a_promotion_and_its_rollback(model, cand
 def test_open_shift_carries_over_and_closes_on_repair(model, candidate):
     frame, rig = add(pump(2200), "temp", 35, 200, 1900), Rig(model.trained)
     rig.send_records(records(frame[:1600]))
-    rig.command("promote", "*", candidate.trained)
+    rig.command(commands.Promote, "*", candidate.trained)
     rig.send_records(records(frame[1600:]))
     rig.finish()
     assert story(rig.events()) == story(model.backtest(frame).events)
@@ -97,7 +99,7 @@ def test_open_shift_carries_over_and_closes_on_repair(model, candidate):
 
 def test_promotion_takes_only_the_assets_that_match_and_fit(model, candidate, fans):
     rig = Rig([Route("fan-*", fans), Route("*", model.trained)])
-    rig.command("promote", "*-1", candidate.trained)
+    rig.command(commands.Promote, "*-1", candidate.trained)
     for frame in faulty("pump-1"), faulty("pump-2"), faulty("fan-1", FAN_SENSORS):
         rig.send_records(records(frame))
     rig.finish()
@@ -120,7 +122,7 @@ def test_unfit_model_is_refused_and_the_old_one_serves(model, changes, reason):
     rig, frame = Rig(model.trained), faulty("pump-1")
     unfit = changes and dataclasses.replace(model.trained, version="unfit", **changes)
     rig.send_records(records(frame[:220]))
-    rig.command("promote", "*", unfit, version="unfit")
+    rig.command(commands.Promote, "*", unfit, version="unfit")
     rig.send_records(records(frame[220:]))
     rig.finish()
     assert rig.audits() == ["offkilter.model.refused"]
@@ -133,9 +135,9 @@ def test_rollouts_replay_the_same_through_crashes(model, candidate, seed):
     calm, troubled = Rig(model.trained), Rig(model.trained)
     for rig in calm, troubled:
         rig.send(fleet_rows(0, 250))
-        rig.command("promote", "pump-1*", candidate.trained)
+        rig.command(commands.Promote, "pump-1*", candidate.trained)
         rig.send(fleet_rows(250, 500))
-        rig.command("rollback", "pump-1*", version=candidate.trained.version)
+        rig.command(commands.Rollback, "pump-1*", version=candidate.trained.version)
         rig.send(fleet_rows(500, 700))
     calm.finish()
     assert min(stumble_to_the_end(troubled, random.Random(seed))) > 0
@@ -143,7 +145,7 @@ def test_rollouts_replay_the_same_through_crashes(model, candidate, seed):
     assert len({version for _, version in versions(calm)}) == 2
     assert troubled.audits() == calm.audits()
     assert_same_events(troubled.events(), calm.events())
-    assert rows_learned(model.trained, [troubled.stored()], PUMPS) == [700] * len(PUMPS)
+    assert rows_learned([troubled.stored()], PUMPS) == [700] * len(PUMPS)
 
 
 @pytest.mark.parametrize("seed", range(2))

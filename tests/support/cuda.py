@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score.sessions import Graph
 from offkilter.errors import InputError
 
 OPSET = 18

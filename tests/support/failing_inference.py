@@ -3,7 +3,7 @@
 import signal
 
 from offkilter.cli.main import main
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score.sessions import Graph
 
 run_graph = Graph.__call__
 

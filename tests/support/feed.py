@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from offkilter.data.columns import Readings
-from offkilter.engine.state import Fleet
 from offkilter.formats.readings import encode_readings
 from offkilter.kafka.delivery import Record, produce_all
 from offkilter.model.backtest import run_backtest
 from tests.support.plant import START_MS, assert_same_events, pump
+from tests.support.state import rows_learned
 
 SENSORS = ["temp", "flow", "power", "vibration"]
 PUMPS = [f"pump-{number}" for number in range(12)]
@@ -39,14 +39,6 @@ def fleet_rows(start, end):
     asset = np.tile(np.arange(len(PUMPS)), len(rows))
     time = np.repeat((START_MS + 1000 * rows) * 1000, len(PUMPS))
     return Readings(SENSORS, PUMPS, asset, time, _VALUES[rows % _CYCLE].reshape(-1, len(SENSORS)))
-
-
-def rows_learned(trained, partitions, assets):
-    """How many readings each asset's stored state has taken in."""
-    fleet = Fleet(trained)
-    fleet.load({a: found.state for p in partitions for a in assets if (found := p.asset(a))})
-    slots = fleet.slots(assets)
-    return fleet.state.counters["seen"][slots].tolist()
 
 
 class Feed(AbstractContextManager):
@@ -81,7 +73,7 @@ class Feed(AbstractContextManager):
         return run_backtest(self._trained, fleet_rows(0, self.rows)).events
 
     def rows_learned(self):
-        return rows_learned(self._trained, self._site.stored(), PUMPS)
+        return rows_learned(self._site.stored(), PUMPS)
 
     def assert_as_if_undisturbed(self):
         """Each event once and in its asset's order, and each reading learned once."""

@@ -24,8 +24,8 @@ from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.delivery import Record, produce_all
 from offkilter.kafka.follow import read_to_end
 from offkilter.kafka.replay import replay_readings
-from offkilter.worker.settings import WorkerSettings
-from offkilter.worker.stored import Stored
+from offkilter.protocol.changelog import StateCodec
+from offkilter.runtime.settings import WorkerSettings
 from tests.support.command import command_line
 from tests.support.waiting import wait_until
 
@@ -40,7 +40,7 @@ class Site(AbstractContextManager):
     def __init__(self, brokers, model_folder, logs, partitions=3):
         name = uuid.uuid4().hex[:8]
         self.cluster = Cluster(brokers)
-        self.settings = WorkerSettings(f"{name}-readings", f"{name}-events", name)
+        self.settings = WorkerSettings(name, f"{name}-events", f"{name}-readings")
         self.cluster.ensure_topic(self.settings.input, partitions)
         self.partitions, self.admin = range(partitions), self.cluster.admin()
         self._group_reader = self.cluster.reader(name)
@@ -160,7 +160,7 @@ class Site(AbstractContextManager):
         """Each partition's committed state."""
         latest = {m.key().decode(): m.value() for m in self.snapshot(self.settings.changelog)}
         table = {key: value for key, value in latest.items() if value is not None}
-        return [Stored(table, number) for number in self.partitions]
+        return [StateCodec(table, number) for number in self.partitions]
 
     def _wait_for_end(self, topic):
         ends = self.ends(topic)

@@ -12,11 +12,12 @@ import offkilter
 from offkilter.data.frames import Layout, read_frame
 from offkilter.data.samples import Samples
 from offkilter.engine.engine import Engine
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score.sessions import Graph
 from offkilter_training import export, train, training
 from offkilter_training.detectors import DETECTORS
 from tests.support.cuda import beyond_cuda, on_cuda
 from tests.support.plant import add, assert_same_events, covered, outline, pump, row_of
+from tests.support.state import field_of
 
 QUICK = {
     "m2n2": {"epochs": 3},
@@ -103,12 +104,16 @@ def test_batching_changes_nothing(name):
     mixed = pl.concat([FAULTY, other]).sort("time")
     readings, engine = read_frame(mixed, Layout()), Engine(model.trained)
     batches = np.split(np.arange(len(mixed)), range(7, len(mixed), 7))
-    outcomes = [engine.step(Samples.of(readings.take(rows)), rows) for rows in batches]
+    slots = engine.admit(readings.assets)
+    steps = [
+        engine.step(Samples.of(readings.take(rows)), slots[np.unique(readings.asset[rows])], rows)
+        for rows in batches
+    ]
     scores = np.full(len(mixed), np.nan)
-    for outcome in outcomes:
-        scores[outcome.aligned.rows.origin] = outcome.score
+    for step in steps:
+        scores[step.aligned.rows.header["origin"]] = step.results.score
     assert_close(scores[mixed["asset"] == "pump-1"], scores_of(model, FAULTY))
-    events = [e for outcome in outcomes for e in outcome.events if e.subject == "pump-1"]
+    events = [e for step in steps for e, _, _ in step.raised if e.subject == "pump-1"]
     assert_same_events(msgspec.to_builtins(events), model.backtest(FAULTY).events)
 
 
@@ -149,10 +154,12 @@ def test_state_stays_finite_after_wild_values(name):
     for row, wild in enumerate([1e200, np.nan, -np.inf, -1e200], start=100):
         frame = add(frame, "flow", wild, row, row + 1)
     engine = Engine(model.trained)
-    scores = engine.step(Samples.of(read_frame(frame, Layout()))).score
-    for field in ("rows", "level", "recent", "weights", "memory"):
-        assert np.isfinite(getattr(engine.fleet.state, field)).all(), field
-    assert np.isfinite(scores[model.trained.rules.history_rows :]).all()
+    slots = engine.admit(["pump-1"])
+    scores = engine.step(Samples.of(read_frame(frame, Layout())), slots).results.score
+    [snapshot] = engine.snapshot(slots)
+    for field in ("rows", "level", "fast_ewma", "weights", "memory"):
+        assert np.isfinite(field_of(snapshot, engine.schema, field)).all(), field
+    assert np.isfinite(scores[model.trained.window.history_rows :]).all()
     assert np.median(scores[-100:]) < 1
 
 
@@ -170,17 +177,17 @@ def test_graphs_use_only_what_cuda_implements(name):
 )
 def test_padded_and_bound_calls_equal_plain_ones(name, load):
     trained, random = trained_pair(name)[0].trained, np.random.default_rng(0)
-    history, block = trained.rules.history_rows, trained.rules.block_rows
+    history, block = trained.window.history_rows, trained.window.block_rows
     for job, serialized in trained.graphs.items():
         graph, plain = load(serialized), Graph(serialized, "cpu")
         for assets, rows in [(1, 1), (16, 3), (37, block)]:
             length = history + (min(rows, block) if job == "score" else block)
-            weights = np.tile(trained.normal.weights, (assets, 1))
+            weights = np.tile(trained.stats.weights, (assets, 1))
             given = {
                 "rows": random.standard_normal((assets, length, 5), np.float32),
                 "normal": (random.random((assets, block)) < 0.8).astype(np.float32),
                 "weights": weights * (1 + random.random(weights.shape, np.float32) / 10),
-                "memory": np.tile(trained.normal.memory, (assets, 1)),
+                "memory": np.tile(trained.stats.memory, (assets, 1)),
             }
             found = graph(given)
             for output, wanted in plain(given).items():

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from offkilter.errors import InputError
-from offkilter.worker import metrics
+from offkilter.runtime import metrics
 from offkilter.worker.probes import serve_probes
 from tests.support.broker import free_port
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from offkilter.model.grading import Grade, format_figure
+from offkilter.data.text import format_figure
+from offkilter.model.grading import Grade
 from offkilter_training.compare import Entry, Refusal, Trial
 
 AS_GOOD = 0.03  # merits closer than this are taken as equal

@@ -10,11 +10,12 @@ import numpy as np
 
 from offkilter.data.columns import Array, Readings
 from offkilter.data.samples import Samples
+from offkilter.data.series import rows_by_asset
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.engine.engine import Engine
-from offkilter.engine.trained import Trained
 from offkilter.errors import InputError
 from offkilter.model.backtest import for_readings, run_backtest
-from offkilter.model.grading import Grade, grade, rows_by_asset
+from offkilter.model.grading import Grade, grade
 from offkilter_training.detectors import detector_type
 from offkilter_training.faults import inject_faults
 from offkilter_training.training import train_detector
@@ -95,7 +96,7 @@ def compare_detectors(
     return outcomes
 
 
-def _grade(trained: Trained, trial: Trial) -> Grade:
+def _grade(trained: ModelArtifact, trial: Trial) -> Grade:
     graded = _grade_later(trained, trial.graded, trial.later)
     if not trial.injected:
         return graded
@@ -104,12 +105,12 @@ def _grade(trained: Trained, trial: Trial) -> Grade:
     return graded._replace(false_incidents=real.false_incidents, false_per_week=real.false_per_week)
 
 
-def _grade_later(trained: Trained, readings: Readings, later: Array) -> Grade:
+def _grade_later(trained: ModelArtifact, readings: Readings, later: Array) -> Grade:
     """Detectors warm up on the last earlier rows, so that all are graded on the same ones."""
     needed = later.copy()
     for rows in rows_by_asset(readings).values():
         earlier = rows[~later[rows]]
-        needed[earlier[max(len(earlier) - trained.rules.history_rows, 0) :]] = True
+        needed[earlier[max(len(earlier) - trained.window.history_rows, 0) :]] = True
     result, kept = run_backtest(trained, readings.take(needed)), later[needed]
     return grade(
         replace(
@@ -121,12 +122,13 @@ def _grade_later(trained: Trained, readings: Readings, later: Array) -> Grade:
     )
 
 
-def _cost(trained: Trained, readings: Readings) -> float:
+def _cost(trained: ModelArtifact, readings: Readings) -> float:
     """Processor time per reading in microseconds, once the engine is loaded and warm."""
     sample = readings.take(slice(_TIMED_ROWS))
     span = int(np.ptp(sample.time)) + (trained.timing.step or 1)
     engine = Engine(for_readings(trained, readings))
-    engine.step(Samples.of(sample))
+    slots = engine.admit(sample.assets)
+    engine.step(Samples.of(sample), slots)
     started = time.process_time()
-    engine.step(Samples.of(replace(sample, time=sample.time + span)))
+    engine.step(Samples.of(replace(sample, time=sample.time + span)), slots)
     return (time.process_time() - started) * 1e6 / len(sample)

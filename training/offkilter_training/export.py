@@ -10,7 +10,7 @@ import onnxscript
 import torch
 from torch import Tensor
 
-from offkilter.engine.graphs import Graph
+from offkilter.engine.score.sessions import Graph
 from offkilter_training.detector import Detector, Verdict
 
 _OPSET = 18

@@ -14,9 +14,10 @@ import polars as pl
 from offkilter.data.columns import Array, Readings
 from offkilter.data.layout import listed, match_names
 from offkilter.data.samples import Samples
-from offkilter.engine.batch import HELD, IDLE, Rows
-from offkilter.engine.grid import align
-from offkilter.engine.timing import SECOND, Timing, new_clocks
+from offkilter.engine.align.aligner import align
+from offkilter.engine.align.resample import FILLED, IDLE, Rows
+from offkilter.engine.align.timing import SECOND, Timing
+from offkilter.engine.state.fields import new_clocks
 from offkilter.errors import InputError
 from offkilter.model.backtest import in_time_order
 from offkilter_training.detector import Settings
@@ -56,7 +57,7 @@ def on_grid(readings: Readings, settings: Settings) -> Gridded:
         hold_rows = _hold_rows(rows.take(mode != IDLE), timing, settings)
     if not (running := mode != IDLE).any():
         raise InputError(f"off_when {settings.off_when!r} leaves no row to learn from: check it")
-    if (mode != HELD).sum() < len(readings) / 2 and np.isfinite(readings.values).mean() > 0.5:
+    if (mode != FILLED).sum() < len(readings) / 2 and np.isfinite(readings.values).mean() > 0.5:
         log.warning("readings are averaged to a row each %g s", timing.step / SECOND)
     stuck_rows = _stuck_rows(rows.take(running))
     return Gridded(_with_breaks(*aligned), timing, hold_rows, stuck_rows)
@@ -113,10 +114,9 @@ def _aligned(readings: Readings, timing: Timing) -> tuple[Readings, Array, Array
     assets, parts = zip(*_pieces(readings, timing), strict=True)
     asset = np.concatenate(assets)
     order = np.argsort(asset, kind="stable")
-    time, values, origin, mode, missed = (
-        np.concatenate([getattr(part, name) for part in parts])[order]
-        for name in ("time", "values", "origin", "mode", "missed")
-    )
+    header = np.concatenate([part.header for part in parts])[order]
+    values = np.concatenate([part.values for part in parts])[order]
+    time, origin, mode, missed = (header[name] for name in ("time", "origin", "mode", "missed"))
     labels = None
     if readings.labels is not None:  # a row is faulty if any of its readings is
         last = np.maximum.accumulate(origin)
@@ -134,7 +134,7 @@ def _pieces(readings: Readings, timing: Timing) -> Iterator[tuple[Array, Rows]]:
 
     def step(samples: Samples, origin: Array, flush: bool) -> tuple[Array, Rows]:
         slots = np.array([numbers[name] for name in samples.assets], np.int64)
-        rows = align(samples, origin, timing, columns, clocks, waiting, slots, flush=flush).rows
+        rows = align(clocks, waiting, timing, columns, samples, slots, origin, flush=flush).rows
         return np.repeat(slots, np.diff(rows.bounds)), rows
 
     for samples, origin in in_time_order(readings):
@@ -173,7 +173,7 @@ def _stuck_rows(rows: Readings) -> Array:
 def _with_breaks(rows: Readings, mode: Array, missed: Array) -> Readings:
     """Held rows get their values, and each stop or long gap becomes one row with none."""
     values = rows.values
-    if (mode == HELD).any():
+    if (mode == FILLED).any():
         known = pl.DataFrame(values, orient="row", nan_to_null=True)
         values = known.select(pl.all().forward_fill().over(pl.Series(rows.asset))).to_numpy()
     idle = mode == IDLE

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from offkilter.data.columns import Array
-from offkilter.engine.guard import trend_share
-from offkilter.engine.scores import RECENT_RATE
-from offkilter.engine.trained import Normal
-from offkilter.engine.windows import WILD
+from offkilter.engine.adapt.guard import trend_share
+from offkilter.engine.artifact import BaselineStats
+from offkilter.engine.score.imputation import MAX_SCALED
+from offkilter.engine.score.scoring import FAST_RATE
 from offkilter.errors import InputError
 from offkilter_training.gridding import Gridded
 from offkilter_training.history import Split
@@ -31,54 +31,54 @@ class Scaled:
     centre: Array
     scale: Array
     constant: Array  # [sensors] never moved within an asset
-    homes: Array  # [assets, sensors]
-    drift: Array  # [rows, sensors] the level less home
+    asset_means: Array  # [assets, sensors]
+    drift: Array  # [rows, sensors] the level less the asset's mean
     rows: Array  # [rows, sensors] less the level
 
 
 def scale_and_detrend(split: Split, trend_rate: float) -> Scaled:
     values = _without_glitches(split)
     normal = np.where(split.normal[:, None], values, np.nan)
-    homes = _per_asset(normal, split).mean().drop("asset").to_numpy()
-    centre = np.nanmean(homes, axis=0)
-    homes = np.where(np.isnan(homes), centre, homes)
-    own_home = homes[split.readings.asset]
-    spread = np.sqrt(np.nanmean((normal - own_home) ** 2, axis=0))
+    asset_means = _per_asset(normal, split).mean().drop("asset").to_numpy()
+    centre = np.nanmean(asset_means, axis=0)
+    asset_means = np.where(np.isnan(asset_means), centre, asset_means)
+    own_mean = asset_means[split.readings.asset]
+    spread = np.sqrt(np.nanmean((normal - own_mean) ** 2, axis=0))
     constant = spread <= 1e-12 * np.abs(centre)
     for sensor in np.flatnonzero(constant).tolist():
         name = split.readings.sensors[sensor]
         log.warning("sensor %r is constant: any real change in it will raise an incident", name)
     scale = np.where(constant, CONSTANT_SCALE * np.where(centre, np.abs(centre), 1), spread)
 
-    rows = np.clip((values - own_home) / scale, -WILD, WILD)
+    rows = np.clip((values - own_mean) / scale, -MAX_SCALED, MAX_SCALED)
     drift = np.zeros_like(rows)
     for span in split.spans:
         known = pl.DataFrame(rows[span], orient="row").fill_nan(None)
         rows[span] = known.fill_null(strategy="forward").fill_null(0)
         if trend_rate:
             drift[span] = _trend(rows[span], split.normal[span], trend_rate)
-    return Scaled(centre, scale, constant, (homes - centre) / scale, drift, rows - drift)
+    return Scaled(centre, scale, constant, (asset_means - centre) / scale, drift, rows - drift)
 
 
-def measure_normal(
+def baseline_stats(
     split: Split, scaled: Scaled, gridded: Gridded, warm_up: int, weights: Array, memory: Array
-) -> Normal:
+) -> BaselineStats:
     rows, drift = scaled.rows[split.normal], scaled.drift[split.normal]
     noise = np.where(scaled.constant, 1, np.maximum(rows.std(axis=0), MIN_NOISE))
-    start_gain, start_limit = _start_rule(scaled.homes, rows, drift, warm_up)
+    start_gain, start_limit = _start_rule(scaled.asset_means, rows, drift, warm_up)
     scaled_arrays = {
-        "homes": scaled.homes,
+        "asset_means": scaled.asset_means,
         "noise": noise,
-        "step_limit": _step_limit(rows, noise, flip=on_or_off(split) / scaled.scale),
+        "jump_limit": _jump_limit(rows, noise, flip=on_or_off(split) / scaled.scale),
         "drift_limit": _drift_limit(drift, noise),
         "relations": _relations(rows, drift, scaled.constant),
         "start_gain": start_gain,
         "start_limit": start_limit,
-        "leeway": np.ones_like(noise),  # until calibrated
+        "missing_inflation": np.ones_like(noise),  # until calibrated
         "weights": weights,
         "memory": memory,
     }
-    return Normal(
+    return BaselineStats(
         centre=scaled.centre,
         scale=scaled.scale,
         hold_rows=gridded.hold_rows,
@@ -112,7 +112,7 @@ def _without_glitches(split: Split) -> Array:
     ]:
         raise InputError(f"no normal row has a value for {empty}: leave them out with --ignore")
     low, middle, high = np.nanquantile(values[split.normal], [0.005, 0.5, 0.995], axis=0)
-    reach = GLITCH_RANGES * np.where(high > low, high - low, WILD * (np.abs(middle) + 1))
+    reach = GLITCH_RANGES * np.where(high > low, high - low, MAX_SCALED * (np.abs(middle) + 1))
     glitch = (np.abs(values - middle) > reach) & split.normal[:, None]
     for sensor in np.flatnonzero(glitch.any(axis=0)).tolist():
         count = glitch[:, sensor].sum()
@@ -134,9 +134,9 @@ def _trend(rows: Array, normal: Array, rate: float) -> Array:
     return levels
 
 
-def _step_limit(rows: Array, noise: Array, flip: Array) -> Array:
+def _jump_limit(rows: Array, noise: Array, flip: Array) -> Array:
     """Well past every short-run mean in training. An on/off sensor must stay flipped a while."""
-    recent = pl.DataFrame(rows, orient="row").select(pl.all().ewm_mean(alpha=RECENT_RATE))
+    recent = pl.DataFrame(rows, orient="row").select(pl.all().ewm_mean(alpha=FAST_RATE))
     furthest = np.abs(recent.to_numpy()[4:]).max(axis=0)
     wander = WANDER_ROOM * slow_variance(rows) / noise
     return np.asarray(np.maximum(1.5 * furthest + noise + wander, 0.9 * flip))
@@ -162,7 +162,7 @@ def _relations(rows: Array, drift: Array, constant: Array) -> Array:
     return relations
 
 
-def _start_rule(homes: Array, rows: Array, drift: Array, warm_up: int) -> tuple[Array, Array]:
+def _start_rule(asset_means: Array, rows: Array, drift: Array, warm_up: int) -> tuple[Array, Array]:
     """How much of a warm-up's mean is drift, and how much an unknown asset's own normal.
 
     Each takes its share of the variance, up to what training has shown.
@@ -170,6 +170,6 @@ def _start_rule(homes: Array, rows: Array, drift: Array, warm_up: int) -> tuple[
     length = max(warm_up, 1)
     means = rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1]).mean(axis=1)
     chance, wander = means.var(axis=0) + 1e-6, drift.var(axis=0)
-    between = homes.var(axis=0, ddof=1) if len(homes) > 1 else np.zeros_like(wander)
+    between = asset_means.var(axis=0, ddof=1) if len(asset_means) > 1 else np.zeros_like(wander)
     gain = np.stack([wander / (wander + chance), between / (between + wander + chance)])
     return gain, np.stack([1.5 * np.abs(drift).max(axis=0), 4 * np.sqrt(between)])

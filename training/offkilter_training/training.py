@@ -9,16 +9,16 @@ import pydantic
 import torch
 
 from offkilter.data.columns import Readings
-from offkilter.engine.trained import Rules, Trained
+from offkilter.engine.artifact import AdaptationPolicy, AlertPolicy, ModelArtifact, WindowSize
 from offkilter.errors import InputError
-from offkilter.model.folder import versioned
+from offkilter.model.format import versioned
 from offkilter_training.calibration import calibrate
 from offkilter_training.detector import Detector
 from offkilter_training.detectors import detector_type
 from offkilter_training.export import export_graphs
 from offkilter_training.gridding import on_grid
 from offkilter_training.history import History, Split
-from offkilter_training.normal import measure_normal, scale_and_detrend
+from offkilter_training.normal import baseline_stats, scale_and_detrend
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ CLOSE_ROWS = 30
 
 def train_detector(
     readings: Readings, name: str, seed: int = 0, settings: Mapping[str, Any] | None = None
-) -> Trained:
+) -> ModelArtifact:
     """The same readings, settings and seed give the same model on the same machine."""
     with torch.random.fork_rng():
         torch.manual_seed(seed)
@@ -45,24 +45,25 @@ def train_detector(
         graphs = export_graphs(detector, rows[split.normal])
 
     weights, memory = detector.first_weights().detach(), detector.first_memory()
-    trained = Trained(
+    trained = ModelArtifact(
         detector=name,
         sensors=list(readings.sensors),
         assets=list(split.readings.assets),
-        rules=Rules(
-            history_rows=detector.history_rows,
-            block_rows=detector.block_rows,
-            threshold=1.0,  # until calibrated
-            calm_score=1.0,
+        timing=gridded.timing,
+        window=WindowSize(detector.history_rows, detector.block_rows),
+        alerts=AlertPolicy(
+            threshold=1.0,  # Calibration sets these two.
+            recovered_score=1.0,
             open_rows=chosen.shortest_fault_rows,
             close_rows=CLOSE_ROWS,
-            settle_rows=chosen.settle_rows,
+        ),
+        adaptation=AdaptationPolicy(
             trend_rate=trend_rate,
             trend_takes_faults=detector.trend_takes_faults,
+            settle_rows=chosen.settle_rows,
             weight_bound=float(detector.weight_bound),
         ),
-        timing=gridded.timing,
-        normal=measure_normal(
+        stats=baseline_stats(
             split, scaled, gridded, detector.history_rows, weights.numpy(), memory.numpy()
         ),
         graphs=graphs,

@@ -4,20 +4,20 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import msgspec
 from typer import Argument, Option
 
 from offkilter.cli.connection import connecting
-from offkilter.cli.operate import WAIT_SECONDS, Group, Wait, commander, tell
+from offkilter.cli.operate import WAIT_SECONDS, Group, Wait, tell
 from offkilter.cli.output import printable
+from offkilter.control.client import ControlClient, new_command
+from offkilter.data.columns import format_time
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
-
-if TYPE_CHECKING:
-    from offkilter.engine.status import Status
-    from offkilter.worker.commands import Action
+from offkilter.protocol.commands import Accept, AssetCommand, Freeze, Mute, Reset, Unfreeze, Unmute
+from offkilter.protocol.status import Status
 
 Asset = Annotated[str, Argument(help="The asset's name.")]
 
@@ -25,11 +25,14 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _LONGEST_MUTE_DAYS = 366
 
 
-def _simple(action: "Action", description: str) -> Callable[..., None]:
+def _simple(kind: type[AssetCommand], description: str) -> Callable[..., None]:
+    action = kind.__name__.lower()
+
     def command(
         asset: Asset, cluster: Cluster, group: Group = "offkilter", wait: Wait = WAIT_SECONDS
     ) -> None:
-        tell(commander(cluster, group, wait).control(action, asset), f"{asset}: {action} done")
+        was_done = ControlClient(cluster, group, wait).send_to_asset(new_command(kind, asset))
+        tell(was_done, f"{asset}: {action} done")
 
     command.__name__, command.__doc__ = action, description
     return connecting(command)
@@ -51,10 +54,11 @@ def mute(
 ) -> None:
     """Score and learn nothing during a maintenance window. Open incidents stay open."""
     end, microseconds = _moment(until) if until else None, _duration(length)
-    sender = commander(cluster, group, wait)
-    if end is None and sender.find(asset).status.activity in ("silent", "stopped"):
+    client = ControlClient(cluster, group, wait)
+    if end is None and client.find(asset).status.activity in ("silent", "stopped"):
         end = time.time_ns() // 1000 + microseconds  # its latest reading may be long past
-    tell(sender.control("mute", asset, until=end, length=microseconds), f"{asset}: mute done")
+    command = new_command(Mute, asset, until=end, length=microseconds)
+    tell(client.send_to_asset(command), f"{asset}: mute done")
 
 
 @connecting
@@ -65,17 +69,14 @@ def status(
     as_json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
 ) -> None:
     """Tell what each asset was doing at its latest event, command or checkpoint."""
-    reader = commander(cluster, group)
-    entries = reader.census.assets if asset is None else {asset: reader.find(asset)}
+    client = ControlClient(cluster, group)
+    entries = client.read_all().assets if asset is None else {asset: client.find(asset)}
     for name, entry in sorted(entries.items()):
-        served = reader.census.blueprints.get(entry.model)
-        fields = {"asset": name, **_as_json(entry.status), "model": served and served.version}
+        fields = {"asset": name, **_as_json(entry.status), "model": client.version_of(entry)}
         print(msgspec.json.encode(fields).decode() if as_json else printable(_line(**fields)))
 
 
-def _as_json(status: "Status") -> dict[str, object]:
-    from offkilter.data.columns import format_time
-
+def _as_json(status: Status) -> dict[str, object]:
     fields = msgspec.structs.asdict(status)
     return fields | {
         k: format_time(fields[k]) for k in ("time", "muted_until") if fields[k] is not None
@@ -119,10 +120,10 @@ def _moment(text: str) -> int:
 
 COMMANDS = [
     status,
-    _simple("accept", "Take the asset's present level for its normal, closing its shift."),
-    _simple("freeze", "Stop the asset's learning. It is still scored."),
-    _simple("unfreeze", "Let the asset learn again."),
-    _simple("reset", "Forget what the asset has learned. Open incidents stay open."),
+    _simple(Accept, "Take the asset's present level for its normal, closing its shift."),
+    _simple(Freeze, "Stop the asset's learning. It is still scored."),
+    _simple(Unfreeze, "Let the asset learn again."),
+    _simple(Reset, "Forget what the asset has learned. Open incidents stay open."),
     mute,
-    _simple("unmute", "End a maintenance window early."),
+    _simple(Unmute, "End a maintenance window early."),
 ]

@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from offkilter.cli.connection import connecting
-from offkilter.kafka.cluster import EVENTS_TOPIC, Cluster
+from offkilter.kafka.cluster import Cluster
+from offkilter.protocol.topics import EVENTS_TOPIC, GroupTopics
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +27,10 @@ def console(
 ) -> None:
     """Serve a read-only web page of the fleet and its incidents, until stopped."""
     from offkilter.console.server import open_console
-    from offkilter.worker.settings import WorkerSettings
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    settings = WorkerSettings(output=topic, group=group)
-    with suppress(KeyboardInterrupt), open_console(cluster, settings, host, port) as address:
+    topics = GroupTopics(group, topic)
+    with suppress(KeyboardInterrupt), open_console(cluster, topics, host, port) as address:
         log.info("console at %s", address)
         wait_for_interrupt()
 

@@ -24,7 +24,7 @@ def demo(
     from offkilter.demo.fleet import STORY
     from offkilter.demo.stream import stream_fleet
     from offkilter.kafka.embedded import embedded_cluster
-    from offkilter.worker.settings import WorkerSettings
+    from offkilter.runtime.settings import WorkerSettings
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the worker is stopped too
     print(f"{STORY}\n\nStarting the broker and the worker...", file=sys.stderr)

@@ -13,7 +13,8 @@ from offkilter.cli.shape import takes_shape
 from offkilter.data.layout import Layout
 from offkilter.errors import InputError
 from offkilter.formats.shape import Shape
-from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
+from offkilter.kafka.cluster import Cluster
+from offkilter.protocol.topics import READINGS_TOPIC
 
 
 @takes_shape
@@ -57,11 +58,11 @@ def _of_topic(cluster: Cluster, topic: str, shape: Shape, most: int, show: int) 
     from offkilter.data.survey import survey_samples
     from offkilter.formats.decoders import decoder
     from offkilter.kafka.sample import latest_records
-    from offkilter.worker.commands import addressee
+    from offkilter.protocol.commands import target_group
 
     if not cluster.brokers:
         raise InputError("there is nothing to inspect: name data files, or give --brokers")
-    records = [r for r in latest_records(cluster, topic, most) if addressee(r) is None]
+    records = [r for r in latest_records(cluster, topic, most) if target_group(r) is None]
     try:
         decoded = decoder(shape, None)(records)
     except UnavailableError as error:

@@ -6,19 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from offkilter.cli.connection import connecting
-from offkilter.cli.operate import WAIT_SECONDS, Group, Wait, commander, tell
+from offkilter.cli.operate import WAIT_SECONDS, Group, Wait, tell
 from offkilter.cli.output import printable
+from offkilter.control.client import ControlClient
 from offkilter.kafka.cluster import Cluster
 
 
 @connecting
 def show(cluster: Cluster, group: Group = "offkilter") -> None:
     """List the group's models, the one that takes precedence first."""
-    reader = commander(cluster, group)
-    blueprints, progress = reader.census.blueprints, reader.progress
-    detectors = {blueprint.version: blueprint.detector for blueprint in blueprints.values()}
-    served = (blueprints.get(entry.model) for entry in reader.census.assets.values())
-    counts = Counter(blueprint.version for blueprint in served if blueprint)
+    client = ControlClient(cluster, group)
+    view, progress = client.read_all(), client.any_progress()
+    detectors = {schema.version: schema.detector for schema in view.schemas.values()}
+    counts = Counter(map(client.version_of, view.assets.values()))
     for how, rollouts in ("promoted", progress.promoted[::-1]), ("started with", progress.routes):
         for pattern, version in rollouts:
             name = f"{detectors.get(version, '')} {version}".strip()
@@ -34,11 +34,14 @@ def promote(
     wait: Wait = WAIT_SECONDS,
 ) -> None:
     """Have running workers take a new model. Windows and open incidents carry over."""
+    from offkilter.engine.smoke_test import smoke_test
     from offkilter.model.location import load_model
 
     trained = load_model(model)
-    obeyed = commander(cluster, group, wait).promote(trained, assets)
-    tell(obeyed, f"{trained.detector} {trained.version} serves {assets}")
+    smoke_test(trained, "cpu")
+    client = ControlClient(cluster, group, wait)
+    was_done = client.promote(assets, trained.version, trained.sensors, trained.files)
+    tell(was_done, f"{trained.detector} {trained.version} serves {assets}")
 
 
 @connecting
@@ -51,9 +54,9 @@ def rollback(
     wait: Wait = WAIT_SECONDS,
 ) -> None:
     """Undo a promotion, so that its assets go back to the model that they had."""
-    sender = commander(cluster, group, wait)
-    rollout = sender.latest_promotion(assets)
-    tell(sender.roll_back(rollout), f"{rollout.version} no longer serves {rollout.pattern}")
+    client = ControlClient(cluster, group, wait)
+    rollout = client.latest_promotion(assets)
+    tell(client.roll_back(rollout), f"{rollout.version} no longer serves {rollout.pattern}")
 
 
 COMMANDS = [show, promote, rollback]

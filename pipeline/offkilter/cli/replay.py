@@ -9,7 +9,8 @@ from offkilter.cli.connection import connecting
 from offkilter.cli.options import Data, takes_layout
 from offkilter.cli.output import progress_bar
 from offkilter.data.layout import Layout
-from offkilter.kafka.cluster import READINGS_TOPIC, Cluster
+from offkilter.kafka.cluster import Cluster
+from offkilter.protocol.topics import READINGS_TOPIC
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from offkilter.cli.operate import Group
 from offkilter.cli.shape import takes_shape
 from offkilter.errors import InputError
 from offkilter.formats.shape import Shape
-from offkilter.kafka.cluster import EVENTS_TOPIC, READINGS_TOPIC, Cluster
+from offkilter.kafka.cluster import Cluster
+from offkilter.protocol.topics import EVENTS_TOPIC, READINGS_TOPIC
 
 _REKEY_HELP = "Pass readings through a topic keyed by asset. By default, if their format needs it."
 
@@ -67,9 +68,9 @@ def run(
         raise InputError("there is no model: give --model, or --route")
 
     from offkilter.model.location import load_model
-    from offkilter.worker.models import Route
+    from offkilter.runtime.models import Route
+    from offkilter.runtime.settings import WorkerSettings
     from offkilter.worker.run import run_worker
-    from offkilter.worker.settings import WorkerSettings
 
     settings = WorkerSettings(
         input=",".join(input or [READINGS_TOPIC]),
@@ -85,7 +86,7 @@ def run(
         silence_seconds=silence_seconds,
         checkpoint_seconds=checkpoint_seconds,
         session_seconds=session_seconds,
-        most_assets=max_assets,
+        max_assets=max_assets,
     )
     if rekey is False and settings.rekeys:
         raise InputError("several input topics are always re-keyed: leave out --no-rekey")

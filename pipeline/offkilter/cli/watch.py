@@ -9,8 +9,9 @@ from typer import Option
 
 from offkilter.cli.connection import connecting
 from offkilter.cli.output import event_line
-from offkilter.kafka.cluster import EVENTS_TOPIC, Cluster
+from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.follow import follow
+from offkilter.protocol.topics import EVENTS_TOPIC
 
 log = logging.getLogger(__name__)
 

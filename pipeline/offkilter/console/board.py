@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from offkilter.console.records import Action, Report
 from offkilter.console.rows import Rows
-from offkilter.engine.status import Status
+from offkilter.protocol.status import Status
 
 _T = TypeVar("_T")
 

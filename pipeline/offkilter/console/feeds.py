@@ -11,11 +11,11 @@ from confluent_kafka.admin import AdminClient
 
 from offkilter.console.board import Board
 from offkilter.console.records import read_event, read_trace
+from offkilter.control.view import follow_statuses
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.follow import catch_up, follow
-from offkilter.worker.census import follow_statuses
-from offkilter.worker.settings import WorkerSettings
+from offkilter.protocol.topics import GroupTopics
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ Stopped = Callable[[], bool]
 
 
 @contextmanager
-def feeding(board: Board, cluster: Cluster, settings: WorkerSettings) -> Iterator[Stopped]:
+def feeding(board: Board, cluster: Cluster, topics: GroupTopics) -> Iterator[Stopped]:
     """Yields a function that tells whether a feed has died, which is a fault of ours."""
-    feeds = _Feeds(board, cluster, settings)
+    feeds = _Feeds(board, cluster, topics)
     threads = [threading.Thread(target=feeds.watch_cluster, daemon=True)] + [
         threading.Thread(target=feeds.keep_reading, args=[topic], daemon=True)
         for topic in feeds.readers
@@ -46,13 +46,13 @@ def feeding(board: Board, cluster: Cluster, settings: WorkerSettings) -> Iterato
 
 
 class _Feeds:
-    def __init__(self, board: Board, cluster: Cluster, settings: WorkerSettings) -> None:
-        self.board, self.cluster, self.settings = board, cluster, settings
+    def __init__(self, board: Board, cluster: Cluster, topics: GroupTopics) -> None:
+        self.board, self.cluster, self.topics = board, cluster, topics
         self.ended = threading.Event()
         self.readers = {
-            settings.output: self._read_events,
-            settings.traces: self._read_traces,
-            settings.changelog: self._read_statuses,
+            topics.output: self._read_events,
+            topics.traces: self._read_traces,
+            topics.changelog: self._read_statuses,
         }
         self._partitions = dict.fromkeys(self.readers, 0)
         board.notify("cluster", "Connecting to Kafka.")
@@ -76,7 +76,7 @@ class _Feeds:
                 self._read(topic, partitions)
 
     def _connect(self) -> AdminClient:
-        self.cluster.partitions(self.settings.output)  # if this fails, its error names the mend
+        self.cluster.partitions(self.topics.output)  # if this fails, its error names the mend
         return self.cluster.admin()
 
     def _survey(self, admin: AdminClient) -> str:
@@ -107,20 +107,20 @@ class _Feeds:
     def _read_events(self, stopped: Stopped) -> None:
         self.board.forget_events()
         self.board.notify("backlog", "Catching up with earlier events.")
-        for message in catch_up(self.cluster, self.settings.output, stopped):
+        for message in catch_up(self.cluster, self.topics.output, stopped):
             if message is None:
                 self.board.notify("backlog", "")
             elif event := read_event(message.value() or b""):
                 self.board.add_event(event)
 
     def _read_traces(self, stopped: Stopped) -> None:
-        for message in follow(self.cluster, self.settings.traces, stopped):
+        for message in follow(self.cluster, self.topics.traces, stopped):
             if trace := read_trace(message.value() or b""):
                 self.board.add_rows(*trace)
 
     def _read_statuses(self, stopped: Stopped) -> None:
         self.board.forget_statuses()
-        for asset, status in follow_statuses(self.cluster, self.settings.group, stopped):
+        for asset, status in follow_statuses(self.cluster, self.topics, stopped):
             self.board.add_status(asset, status)
 
     def _warn(self, about: str, notice: str) -> None:

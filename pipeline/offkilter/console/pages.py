@@ -12,8 +12,8 @@ from jinja2 import ChoiceLoader, PackageLoader
 
 from offkilter.console.board import Board, Snapshot
 from offkilter.console.figures import all_plots, leading_plots
-from offkilter.engine.events import KINDS
-from offkilter.engine.status import Activity, Status
+from offkilter.protocol.events import KINDS
+from offkilter.protocol.status import Activity, Status
 from offkilter.report.markup import TEMPLATES as REPORT_TEMPLATES
 
 ASSETS_A_PAGE, OPEN_A_PAGE, CLOSED_A_PAGE, ACTIONS_A_PAGE = 24, 8, 4, 6

@@ -8,10 +8,10 @@ import numpy as np
 
 from offkilter.console.rows import Rows
 from offkilter.data.columns import EARLIEST, EPOCH, LATEST, MICROSECOND
-from offkilter.engine.events import Event
 from offkilter.model.incidents import Incident, incidents_of
-from offkilter.worker.commands import Audit
-from offkilter.worker.traces import Trace
+from offkilter.protocol.audit import Audit
+from offkilter.protocol.events import Event
+from offkilter.protocol.traces import Trace
 
 
 class Report(NamedTuple):

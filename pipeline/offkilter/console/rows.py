@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from offkilter.data.columns import Array
-from offkilter.engine.events import MAX_SENSORS
-from offkilter.model.grading import usual_step
+from offkilter.data.series import usual_step
+from offkilter.protocol.events import MAX_NAMED_SENSORS
 
 FIRST_ROWS, LATEST_ROWS = 256, 768  # of an incident with more, the rest is dropped
 _HOLE_STEPS = 256  # a longer hole would squeeze the rows on either side of it
@@ -26,7 +26,7 @@ class Rows:
 
     def merged(self, later: "Rows") -> "Rows":
         time = np.union1d(self.time, later.time)
-        names = list(dict.fromkeys([*later.sensors, *self.sensors]))[:MAX_SENSORS]
+        names = list(dict.fromkeys([*later.sensors, *self.sensors]))[:MAX_NAMED_SENSORS]
         sensors = {name: np.full((len(time), 2), np.nan) for name in names}
         for part in self, later:
             places = np.searchsorted(time, part.time)

@@ -16,7 +16,7 @@ from offkilter.console.feeds import feeding
 from offkilter.console.pages import TEMPLATES, View, incident_page, overview
 from offkilter.errors import InputError
 from offkilter.kafka.cluster import Cluster
-from offkilter.worker.settings import WorkerSettings
+from offkilter.protocol.topics import GroupTopics
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +33,11 @@ _HEADERS = {
 
 @contextmanager
 def open_console(
-    cluster: Cluster, settings: WorkerSettings, host: str = "127.0.0.1", port: int = 0
+    cluster: Cluster, topics: GroupTopics, host: str = "127.0.0.1", port: int = 0
 ) -> Iterator[str]:
-    """Show what the workers with these settings publish. Yields the address."""
+    """Show what workers publish to these topics. Yields the address."""
     board = Board()
-    with feeding(board, cluster, settings) as broken, serving(board, host, port, broken) as address:
+    with feeding(board, cluster, topics) as broken, serving(board, host, port, broken) as address:
         yield address
 
 

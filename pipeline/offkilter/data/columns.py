@@ -52,6 +52,13 @@ class Readings:
         return self.take(np.lexsort((self.time, self.asset)))
 
 
+def grown(array: Array, length: int) -> Array:
+    """Return a longer copy. The new items are zero, and take no memory until they are used."""
+    larger = np.zeros((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
 def epoch_to_microseconds(numbers: Array) -> Array:
     """Read epoch numbers as seconds, milli-, micro- or nanoseconds, by their size."""
     size = np.abs(numbers)

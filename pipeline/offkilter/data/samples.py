@@ -1,7 +1,8 @@
 """Values as they arrive, before they are aligned into rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -55,13 +56,28 @@ class Samples:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """Put the parts one after another. Assets of the same name are one asset."""
         parts = [cls.none(), *parts]
-        sensors, sensor = renumbered([(part.sensors, part.sensor) for part in parts])
         assets, asset = renumbered([(part.assets, part.asset) for part in parts])
-        edges = np.cumsum(np.concatenate([[0], *(np.diff(part.edges) for part in parts)]))
-        time = np.concatenate([part.time for part in parts])
+        return replace(cls.stack(parts), assets=assets, asset=asset)
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """Put the parts one after another, and their lists of assets too, whatever the names."""
+        if len(parts) == 1:
+            return parts[0]
+        sensors, sensor = renumbered([(part.sensors, part.sensor) for part in parts])
+        firsts = accumulate((len(part.assets) for part in parts), initial=0)
         return cls(
-            sensors, assets, asset, time, edges, sensor, np.concatenate([p.value for p in parts])
+            sensors,
+            [name for part in parts for name in part.assets],
+            np.concatenate(
+                [part.asset + first for part, first in zip(parts, firsts, strict=False)]
+            ),
+            np.concatenate([part.time for part in parts]),
+            np.cumsum(np.concatenate([[0], *(np.diff(part.edges) for part in parts)])),
+            sensor,
+            np.concatenate([part.value for part in parts]),
         )
 
     def __len__(self) -> int:

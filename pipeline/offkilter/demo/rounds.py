@@ -12,8 +12,9 @@ from confluent_kafka import TopicPartition
 
 from offkilter.data.columns import Readings
 from offkilter.demo.fleet import STORY, live
-from offkilter.kafka.cluster import READINGS_TOPIC, TIMEOUT, Cluster
+from offkilter.kafka.cluster import TIMEOUT, Cluster
 from offkilter.kafka.replay import replay_readings
+from offkilter.protocol.topics import READINGS_TOPIC
 
 _SPEED = 600  # a round in about seven minutes
 _QUIET_START = 32 * 3600 * 10**6  # microseconds that are sent at once: until just before a fault

@@ -15,7 +15,7 @@ from offkilter.demo.fleet import live
 from offkilter.kafka.cluster import Cluster
 from offkilter.kafka.follow import follow, read_to_end
 from offkilter.kafka.replay import replay_readings
-from offkilter.worker.settings import WorkerSettings
+from offkilter.runtime.settings import WorkerSettings
 
 MODEL = Path(__file__).with_name("model")
 

@@ -1,136 +1,182 @@
-"""The one loop behind the worker, the backtest and calibration: score first, learn afterwards."""
+"""The engine's interface. The worker, backtests and calibration all drive this one class."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import assert_never
 
 import numpy as np
 
-from offkilter.data.columns import Array
+from offkilter.data.columns import LATEST, Array, format_time
 from offkilter.data.samples import Samples
-from offkilter.engine.alarms import judge
-from offkilter.engine.batch import REFUSED_STEPS, TAKEN_STEPS, Batch
-from offkilter.engine.events import Event, describe
-from offkilter.engine.graphs import Device, Graph, load_graph
-from offkilter.engine.grid import Aligned, align
-from offkilter.engine.guard import bound_weights, end_blocks, end_warm_ups
-from offkilter.engine.incidents import Change
-from offkilter.engine.schedule import Turn, turns
-from offkilter.engine.scores import measure_leaps, score_rows
-from offkilter.engine.state import ANOMALY, Fleet
-from offkilter.engine.trained import Trained
-from offkilter.engine.windows import take_rows
-
-
-class Outcome(NamedTuple):
-    """Of the rows that a step completed, which are not always those of its own samples."""
-
-    assets: Sequence[str]
-    slots: Array  # [assets]
-    aligned: Aligned
-    score: Array  # [rows] 1.0 is the threshold; NaN while warming up, off, or with no value
-    anomaly: Array  # [rows]
-    expected: Array  # [rows, sensors] in the user's units
-    blame: Array  # [rows, sensors] an incident sums these to rank its sensors
-    steps: Array  # [2] adaptation steps taken and refused
-    events: list[Event]  # by the time of the rows that caused them
-    event_rows: list[int]
+from offkilter.engine.align.aligner import align
+from offkilter.engine.align.timing import NEVER
+from offkilter.engine.artifact import ModelArtifact
+from offkilter.engine.incidents import anomaly, data
+from offkilter.engine.incidents.events import to_event
+from offkilter.engine.incidents.transitions import ANOMALY, DATA, OPEN, Change
+from offkilter.engine.pipeline import Pipeline, health_part, incidents_part
+from offkilter.engine.results import Raised, RowResults, StepResult
+from offkilter.engine.score.batching import micro_batches
+from offkilter.engine.score.sessions import Device
+from offkilter.engine.state.fields import CLEAR, CLEAR_IF_AHEAD
+from offkilter.engine.state.status import statuses
+from offkilter.engine.state.store import AssetStateStore
+from offkilter.protocol import commands
+from offkilter.protocol.state import StateSchema
+from offkilter.protocol.status import Status
 
 
 class Engine:
-    """Scores batches of samples, keeping each asset's clock, window, level and incidents."""
+    """Owns the state of one model's assets. Callers refer to an asset by its slot.
 
-    def __init__(self, trained: Trained, *, adapt: bool = True, device: Device = "cpu") -> None:
+    Without `adapt`, nothing is learned. Without `alert`, no anomaly or shift opens, so every row
+    is learned and keeps the detector's own score, as calibration needs.
+    """
+
+    def __init__(
+        self,
+        trained: ModelArtifact,
+        *,
+        adapt: bool = True,
+        alert: bool = True,
+        device: Device = "cpu",
+    ) -> None:
         self.trained = trained
-        self.fleet = Fleet(trained)
-        self._adapt = adapt
+        self._store = AssetStateStore(trained)
+        self._pipeline = Pipeline(trained, adapt, alert, device)
         self._columns = {name: column for column, name in enumerate(trained.sensors)}
-        self._score = load_graph(trained.graphs["score"], device)
-        learn = trained.graphs.get("learn")
-        self._learn = load_graph(learn, device) if learn and adapt else None
-        self.device = self._score.device
+        graph = self._pipeline.score_graph
+        self._max_rows = min(graph.max_values // len(trained.sensors), graph.max_rows)
+        self.device = graph.device
+        self.schema, self.snapshot_bytes = self._store.schema, self._store.snapshot_bytes
 
-    def step(
-        self, samples: Samples, origin: Array | None = None, *, flush: bool = False
-    ) -> Outcome:
-        """Take the samples in their order. `origin` numbers them, to tell whose rows come out.
+    @property
+    def names(self) -> Sequence[str]:
+        """The name of the asset in each slot."""
+        return self._store.names
 
-        With `flush`, the assets' rows then stop waiting for late values.
+    def admit(self, names: Sequence[str]) -> Array:
+        """Start these assets afresh, and return their slots."""
+        return self._store.admit(names)
+
+    def release(self, slots: Array) -> None:
+        self._store.release(slots)
+
+    def snapshot(self, slots: Array) -> list[bytes]:
+        """Return each asset's whole state, which `schema` describes."""
+        return self._store.snapshot(slots)
+
+    def restore(self, slots: Array, snapshots: Sequence[bytes], schema: StateSchema) -> None:
+        """Load snapshots of any model and any release into newly admitted slots."""
+        self._store.restore(slots, snapshots, schema)
+
+    def step(self, samples: Samples, slots: Array, origin: Array | None = None) -> StepResult:
+        """Take the samples in their order. `slots` has the slot of each of `samples.assets`.
+
+        `origin` numbers the samples, so that the caller can tell which of them a row came from.
         """
-        fleet, trained = self.fleet, self.trained
-        slots = fleet.slots(samples.assets)
+        origin = np.arange(len(samples)) if origin is None else origin
+        return self._step(samples, slots, origin, flush=False)
+
+    def flush(self, slots: Array) -> StepResult:
+        """Score the rows of these assets that are waiting for late values."""
+        return self._step(Samples.none(), slots, np.zeros(0), flush=True)
+
+    def apply(self, command: commands.AssetCommand, slot: int) -> tuple[str, list[Raised]]:
+        """Carry out a command. Return what was done, in words, and the events that it caused."""
+        state, slots = self._store.state, np.array([slot])
+        clock = state.clocks[slot]
+        match command:
+            case commands.Accept():
+                changes = self._pipeline.accept(state, slot)
+                return "its present level is its new normal", self._describe(changes)
+            case commands.Freeze():
+                state.is_frozen[slot] = True
+                return "it learns nothing until it is unfrozen", []
+            case commands.Unfreeze():
+                state.is_frozen[slot] = False
+                return "it learns again", []
+            case commands.Reset():
+                anomaly.end_breaches(incidents_part(state, ANOMALY), state.streaks, slots)
+                is_ahead = clock["stream_time"] > command.time + self.trained.timing.silence
+                self._store.reset(slots, [CLEAR, CLEAR_IF_AHEAD] if is_ahead else [CLEAR])
+                return "it has forgotten what it learned", []
+            case commands.Mute():
+                start = command.time if clock["stream_time"] == NEVER else int(clock["stream_time"])
+                until = command.until or min(start + command.length, int(LATEST))
+                clock["muted_until"] = until
+                return f"nothing is scored or learned up to {format_time(until)}", []
+            case commands.Unmute():
+                clock["muted_until"] = NEVER
+                return "it is scored again", []
+            case _:
+                assert_never(command)
+
+    def report_silence(self, slots: Array, quiet: Array) -> list[Raised]:
+        """Open incidents for the assets that have been `quiet` for too long, in microseconds.
+
+        The engine has no clock, so only its caller can know how long it has heard nothing.
+        """
+        state, timeouts = self._store.state, self._silence_timeouts(slots)
+        slots, timeouts = slots[quiet > timeouts], timeouts[quiet > timeouts].astype(np.int64)
+        since, rows_seen = self.last_row_times(slots), state.counts["rows_seen"][slots]
+        health, levels = health_part(state), state.levels["level"][slots]
+        changes = data.report_silence(
+            health, self.trained.stats, slots, rows_seen, levels, since, since + timeouts
+        )
+        return self._describe(changes)
+
+    def statuses(self, slots: Array) -> list[Status]:
+        return statuses(self._store.state, self.trained, slots)
+
+    def last_row_times(self, slots: Array) -> Array:
+        return self._store.state.clocks["last_row_time"][slots]
+
+    def has_pending_rows(self, slots: Array) -> Array:
+        return self._store.state.clocks["pending_count"][slots] > 0
+
+    def is_running(self, slots: Array) -> Array:
+        """Tell which assets have been through their first warm-up, and are not switched off."""
+        state = self._store.state
+        return np.asarray(state.guard["has_started"][slots] > state.clocks["is_off"][slots])
+
+    def is_active(self, slots: Array) -> Array:
+        """Tell which assets may yet fall silent, or have an open incident other than silence."""
+        state = self._store.state
+        is_open = state.incidents["phase"][slots] == OPEN
+        is_open[:, DATA] &= state.health["is_silent"][slots] == 0
+        return np.asarray(is_open.any(axis=1) | np.isfinite(self._silence_timeouts(slots)))
+
+    def _step(self, samples: Samples, slots: Array, origin: Array, *, flush: bool) -> StepResult:
+        trained, pipeline, state = self.trained, self._pipeline, self._store.state
         aligned = align(
-            samples,
-            np.arange(len(samples)) if origin is None else origin,
+            state.clocks,
+            self._store.pending,
             trained.timing,
             self._columns,
-            fleet.state.clock,
-            fleet.waiting,
+            samples,
             slots,
+            origin,
             flush=flush,
         )
-        rows = aligned.rows
-        batch = Batch(
-            *(rows.time, rows.values, rows.mode, rows.missed, rows.silence),
-            overdue=np.zeros(rows.values.shape, bool),
-            score=np.full(len(rows.time), np.nan),
-            anomaly=np.zeros(len(rows.time), bool),
-            expected=np.empty(rows.values.shape),
-            blame=np.zeros(rows.values.shape, np.float32),
-            steps=np.zeros(2, np.int64),
+        rows, filled = aligned.rows, state.counts["filled"][slots]
+        results, changes = RowResults.unscored(*rows.values.shape), list[Change]()
+        pipeline.steps_taken = pipeline.steps_refused = 0
+        for batch in micro_batches(rows, slots, filled, trained.window, self._max_rows):
+            changes += pipeline.run(state, batch, results)
+        times = rows.header["time"]
+        changes.sort(key=lambda change: (times[change.row], change.row))
+        raised = self._describe(changes)
+        return StepResult(
+            slots, aligned, results, raised, pipeline.steps_taken, pipeline.steps_refused
         )
-        most = min(self._score.most_values // len(trained.sensors), self._score.most_rows)
-        changes: list[Change] = []
-        for turn in turns(rows, slots, fleet.state.counters, trained.rules, most):
-            changes += self._take_turn(batch, turn)
-        batch.expected[np.isnan(batch.score)] = np.nan
 
-        changes.sort(key=lambda change: (rows.time[change.row], change.row))
-        event_rows = [change.row for change in changes]
-        owners = rows.bounds.searchsorted(event_rows, side="right") - 1
-        events = [
-            describe(change, samples.assets[owner], trained)
-            for change, owner in zip(changes, owners, strict=True)
+    def _silence_timeouts(self, slots: Array) -> Array:
+        state = self._store.state
+        rows_seen, timing = state.counts["rows_seen"][slots], self.trained.timing
+        return data.silence_timeouts(state.health[slots], state.clocks[slots], rows_seen, timing)
+
+    def _describe(self, changes: list[Change]) -> list[Raised]:
+        return [
+            Raised(to_event(change, self.names[change.slot], self.trained), change.slot, change.row)
+            for change in changes
         ]
-        results = batch.score, batch.anomaly, batch.expected, batch.blame, batch.steps
-        return Outcome(samples.assets, slots, aligned, *results, events, event_rows)
-
-    def flush(self, assets: Sequence[str]) -> Outcome:
-        """Score the rows of these assets that wait for late values."""
-        return self.step(Samples.none(assets), flush=True)
-
-    def _take_turn(self, batch: Batch, turn: Turn) -> list[Change]:
-        state, normal, rules = self.fleet.state, self.trained.normal, self.trained.rules
-        rows, changes = take_rows(state, normal, rules, batch, turn)
-        if turn.warming:
-            end_warm_ups(state, normal, rules, turn)
-            return changes
-
-        weights, memory = state.weights[turn.slots], state.memory[turn.slots]
-        verdict = self._score({"rows": rows, "weights": weights, "memory": memory})
-        if "new_memory" in verdict:
-            after_each = verdict["new_memory"].reshape(len(memory), turn.width, -1)
-            memory = after_each[np.arange(len(memory)), turn.length - 1]
-            state.memory[turn.slots] = np.where(np.isfinite(memory), memory, 0)
-        leaps = measure_leaps(state, normal, batch, turn, verdict["expected"])
-        score_rows(state, normal, rules, batch, turn, verdict["score"], verdict["evidence"])
-        changes += judge(state, normal, rules, batch, turn, leaps)
-        if self._learn:
-            broken = self._update_weights(self._learn, turn.slots)
-            batch.steps[TAKEN_STEPS] -= broken
-            batch.steps[REFUSED_STEPS] += broken
-        return changes + end_blocks(state, normal, rules, batch, turn, self._adapt)
-
-    def _update_weights(self, learn: Graph, slots: Array) -> int:
-        """A gradient step for each asset that has a full block to learn. Returns how many broke."""
-        state, trained = self.fleet.state, self.trained
-        slots = slots[state.counters["filled"][slots] == state.rows.shape[1]]
-        barred = state.incidents["open"][slots, ANOMALY] | state.counters["frozen"][slots]
-        slots = slots[(barred == 0) & state.normal[slots].any(axis=1)]
-        if not len(slots):
-            return 0
-        weights = state.weights[slots]
-        given = {"rows": state.rows[slots], "normal": state.normal[slots], "weights": weights}
-        state.weights[slots], broken = bound_weights(
-            learn(given)["new_weights"], weights, trained.normal.weights, trained.rules.weight_bound
-        )
-        return broken

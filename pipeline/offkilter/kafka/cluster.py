@@ -13,12 +13,11 @@ from offkilter.errors import InputError
 from offkilter.kafka.refusals import AccessDeniedError, is_denial, no_answer, refused_connection
 from offkilter.kafka.security import Security
 
-READINGS_TOPIC = "sensor-readings"
-EVENTS_TOPIC = "anomaly-events"
 READER_GROUP = "offkilter-reader"
 DEFAULT_PARTITIONS = 6
-TIMEOUT = 15  # seconds that one request may take
-PATIENCE = 300  # seconds of failure after which a client that was working gives up
+TIMEOUT = 15  # One request may take this many seconds.
+RETRY_SECONDS = 300  # A client that was working gives up after this many seconds of failure.
+ROOMY = {"max_message_bytes": "1048588"}  # Kafka's own default, which a broker may have lowered.
 
 _CONTACT_SECONDS = (0.5, 0.5, 1, 2, 4, 7)  # short tries first, to notice a refusal soon
 _client_log = logging.getLogger("librdkafka")

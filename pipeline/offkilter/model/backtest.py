@@ -11,11 +11,10 @@ import polars as pl
 
 from offkilter.data.columns import Array, Readings, format_time
 from offkilter.data.samples import Samples
-from offkilter.engine.engine import Engine, Outcome
-from offkilter.engine.events import Event
-from offkilter.engine.silence import report_silence
-from offkilter.engine.timing import NEVER, Timing
-from offkilter.engine.trained import Trained
+from offkilter.engine.align.timing import NEVER, Timing
+from offkilter.engine.artifact import ModelArtifact
+from offkilter.engine.engine import Engine
+from offkilter.engine.results import Raised, RowResults, StepResult
 
 log = logging.getLogger(__name__)
 
@@ -32,40 +31,36 @@ class Backtest:
     readings: Readings
     scores: pl.DataFrame  # asset, time, score, anomaly
     expected: Array  # [rows, sensors] in the user's units; NaN where there is no score
-    blame: Array  # [rows, sensors] an incident sums these to rank its sensors
+    attribution: Array  # [rows, sensors] an incident sums these to rank its sensors
     events: list[dict[str, Any]]  # as published
 
 
 def run_backtest(
-    trained: Trained,
+    trained: ModelArtifact,
     readings: Readings,
     *,
     adapt: bool = True,
+    alert: bool = True,
     on_rows: Callable[[int], object] = lambda rows: None,
 ) -> Backtest:
     """Score readings as if each had arrived on time. `on_rows` hears of each batch that is done."""
-    engine = Engine(for_readings(trained, readings), adapt=adapt)
-    score, anomaly = np.full(len(readings), np.nan), np.zeros(len(readings), bool)
-    expected = np.full(readings.values.shape, np.nan)
-    blame = np.zeros(readings.values.shape, np.float32)
+    engine = Engine(for_readings(trained, readings), adapt=adapt, alert=alert)
+    slots = engine.admit(readings.assets)
+    results = RowResults.unscored(*readings.values.shape)
     ends_row = np.zeros(len(readings), bool)
-    events: list[Event] = []
-    for outcome in _outcomes(engine, readings, on_rows):
-        origin = outcome.aligned.rows.origin
+    raised: list[Raised] = []
+    for step in _steps(engine, slots, readings, on_rows):
+        origin = step.aligned.rows.header["origin"]
         sent = slice(None) if origin.min(initial=0) >= 0 else origin >= 0
-        rows = origin[sent]
-        score[rows], anomaly[rows], ends_row[rows] = (
-            outcome.score[sent],
-            outcome.anomaly[sent],
-            True,
-        )
-        expected[rows], blame[rows] = outcome.expected[sent], outcome.blame[sent]
-        events += outcome.events
+        ends_row[origin[sent]] = True
+        for column, found in zip(results, step.results, strict=True):
+            column[origin[sent]] = found[sent]
+        raised += step.raised
 
-    slots = engine.fleet.slots(readings.assets)
-    last = engine.fleet.state.clock["done"][slots]
+    score, anomaly, expected, attribution = results
+    last = engine.last_row_times(slots)
     if readings.timed:
-        events += report_silence(engine, slots, last.max(initial=NEVER) - last)
+        raised += engine.report_silence(slots, last.max(initial=NEVER) - last)
     if not ends_row.all():
         rows, earlier = _in_between(readings, ends_row, last)
         score[rows], anomaly[rows] = score[earlier], anomaly[earlier]
@@ -78,10 +73,11 @@ def run_backtest(
             "anomaly": anomaly,
         }
     )
-    return Backtest(readings, scores, expected, blame, msgspec.to_builtins(events))
+    events = msgspec.to_builtins([each.event for each in raised])
+    return Backtest(readings, scores, expected, attribution, events)
 
 
-def for_readings(trained: Trained, readings: Readings) -> Trained:
+def for_readings(trained: ModelArtifact, readings: Readings) -> ModelArtifact:
     """Rows with no times are each one row, whatever the model's grid."""
     if readings.timed:
         return trained
@@ -100,13 +96,14 @@ def in_time_order(readings: Readings) -> Iterator[tuple[Samples, Array]]:
         yield samples, rows[row]
 
 
-def _outcomes(
-    engine: Engine, readings: Readings, on_rows: Callable[[int], object]
-) -> Iterator[Outcome]:
+def _steps(
+    engine: Engine, slots: Array, readings: Readings, on_rows: Callable[[int], object]
+) -> Iterator[StepResult]:
+    slot_of = dict(zip(readings.assets, slots.tolist(), strict=True))
     for samples, rows in in_time_order(readings):
-        yield engine.step(samples, rows)
+        yield engine.step(samples, np.array([slot_of[name] for name in samples.assets]), rows)
         on_rows(int(np.count_nonzero(np.diff(rows))) + 1)
-    yield engine.flush(readings.assets)
+    yield engine.flush(slots)
 
 
 def _in_between(readings: Readings, ends_row: Array, last: Array) -> tuple[Array, Array]:
@@ -116,7 +113,8 @@ def _in_between(readings: Readings, ends_row: Array, last: Array) -> tuple[Array
         log.warning(
             "%d reading(s) are dated far after all others of their asset, and are not scored, "
             "first %s",
-            *(ahead.sum(), format_time(int(readings.time[ahead].min()))),
+            ahead.sum(),
+            format_time(int(readings.time[ahead].min())),
         )
     order = np.lexsort((readings.time, readings.asset))
     earlier = order[np.maximum.accumulate(np.arange(len(order)) * ends_row[order])]

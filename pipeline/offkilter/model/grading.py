@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.data.columns import Array, Readings
+from offkilter.data.columns import Array
+from offkilter.data.series import rows_by_asset, runs, usual_step
+from offkilter.data.text import format_duration, format_figure
 from offkilter.model.backtest import Backtest
 from offkilter.model.incidents import Incident, incidents_of
 
@@ -78,24 +80,6 @@ def grade(result: Backtest) -> Grade:
     )
 
 
-def rows_by_asset(readings: Readings) -> dict[str, Array]:
-    """Each asset's row indices, in time order."""
-    order = np.lexsort((readings.time, readings.asset))
-    edges = np.searchsorted(readings.asset[order], np.arange(1, len(readings.assets)))
-    return dict(zip(readings.assets, np.split(order, edges), strict=True))
-
-
-def usual_step(time: Array) -> float:
-    """The median time between rows that are in order, so that outages count for nothing."""
-    steps = np.diff(time)
-    return float(np.median(steps[steps > 0])) if steps.any() else 0.0
-
-
-def runs(flags: Array) -> Array:
-    """[runs, 2]: where each run of true flags starts, and the index after its end."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-
-
 def _match(
     time: Array, labels: Array, anomaly: Array, incidents: list[Incident]
 ) -> tuple[list[int | None], list[Incident]]:
@@ -140,14 +124,3 @@ def _alarms_by_threshold(labels: Array, score: Array) -> tuple[Array, Array]:
 
 def _ratio(part: float | np.integer, whole: float | np.integer) -> float | None:
     return float(part / whole) if whole else None
-
-
-def format_figure(figure: float | None, pattern: str = ".3f") -> str:
-    return "undefined" if figure is None else format(figure, pattern)
-
-
-def format_duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{round(seconds / size, 1):g} {unit}"
-    return f"{seconds:.3g} s"

@@ -10,11 +10,11 @@ from typing import Any
 
 import fsspec
 
-from offkilter.engine.trained import Trained
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.errors import InputError
 from offkilter.model.folder import check_destination, read_folder, write_folder
+from offkilter.model.format import MANIFEST
 
-_MANIFEST = "manifest.json"
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"} | dict.fromkeys(
     ("az", "abfs", "abfss"), "azure"
 )
@@ -22,14 +22,14 @@ _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"} | dict.fromkeys(
 _CREDENTIALS = re.compile(r"\?|://[^/]*:.*@|(?<!abfs)(?<!abfss)://[^/]*@", re.DOTALL)
 
 
-def load_model(location: str) -> Trained:
+def load_model(location: str) -> ModelArtifact:
     """The model, with its hashes checked."""
     if not _is_uri(location):
         return read_folder(Path(location))
     with _mirror(location, "read") as (store, remote, local):
         with suppress(FileNotFoundError):  # `read_folder` says what is missing
-            store.get_file(f"{remote}/{_MANIFEST}", str(local / _MANIFEST))
-            for name in _listed(local / _MANIFEST):
+            store.get_file(f"{remote}/{MANIFEST}", str(local / MANIFEST))
+            for name in _listed(local / MANIFEST):
                 store.get_file(f"{remote}/{name}", str(local / name))
         return read_folder(local)
 
@@ -46,7 +46,7 @@ def check_location(location: str) -> None:
         return check_destination(local)
 
 
-def save_model(trained: Trained, location: str) -> None:
+def save_model(trained: ModelArtifact, location: str) -> None:
     """At a URI the manifest goes last, so that an unfinished upload never loads."""
     if not _is_uri(location):
         return write_folder(trained, Path(location))
@@ -54,7 +54,7 @@ def save_model(trained: Trained, location: str) -> None:
     with _mirror(location, "write to") as (store, remote, local):
         write_folder(trained, local)
         # The arrays go first: by them `check_destination` knows an unfinished model.
-        for file in sorted(local.iterdir(), key=lambda f: (f.name == _MANIFEST, f.suffix)):
+        for file in sorted(local.iterdir(), key=lambda f: (f.name == MANIFEST, f.suffix)):
             store.put_file(str(file), f"{remote}/{file.name}")
     return None
 

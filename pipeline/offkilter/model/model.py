@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from offkilter.data.frames import Layout, read_frame
-from offkilter.engine.trained import Trained
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.model.backtest import Backtest, run_backtest
 from offkilter.model.folder import write_folder
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    trained: Trained
+    trained: ModelArtifact
 
     def __repr__(self) -> str:
         trained = self.trained

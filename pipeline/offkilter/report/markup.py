@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from offkilter.data.columns import format_time
-from offkilter.model.grading import format_duration
+from offkilter.data.text import format_duration
 
 TEMPLATES = Environment(
     loader=PackageLoader("offkilter.report"),

@@ -8,9 +8,10 @@ import numpy as np
 from markupsafe import Markup
 
 from offkilter.data.columns import Array
-from offkilter.engine.trained import Trained
+from offkilter.data.series import rows_by_asset, runs
+from offkilter.engine.artifact import ModelArtifact
 from offkilter.model.backtest import Backtest
-from offkilter.model.grading import GRACE_ROWS, Grade, rows_by_asset, runs
+from offkilter.model.grading import GRACE_ROWS, Grade
 from offkilter.model.incidents import Incident, incidents_of
 from offkilter.report.graph import graph_plot
 from offkilter.report.markup import render
@@ -36,7 +37,11 @@ class _Section(NamedTuple):
 
 
 def render_report(
-    result: Backtest, trained: Trained, sources: Sequence[str], grade: Grade | None, adapt: bool
+    result: Backtest,
+    trained: ModelArtifact,
+    sources: Sequence[str],
+    grade: Grade | None,
+    adapt: bool,
 ) -> str:
     readings, incidents = result.readings, incidents_of(result.events)
     assets = _assets_worst_first(result, incidents)
@@ -99,7 +104,9 @@ def _period(asset: _Asset, time: Array) -> Period:
     return Period(start, end, {**spans, "fault": asset.faults})
 
 
-def _section(result: Backtest, trained: Trained, asset: _Asset, most_sensors: int) -> _Section:
+def _section(
+    result: Backtest, trained: ModelArtifact, asset: _Asset, most_sensors: int
+) -> _Section:
     readings, rows = result.readings, asset.rows
     sensors = list(range(len(readings.sensors)))
     if len(sensors) > most_sensors:
@@ -107,7 +114,7 @@ def _section(result: Backtest, trained: Trained, asset: _Asset, most_sensors: in
 
         def interest(sensor: int) -> tuple[float, float]:
             error = np.abs(readings.values[rows, sensor] - result.expected[rows, sensor])
-            furthest = np.fmax.reduce(error, initial=0) / trained.normal.scale[sensor]
+            furthest = np.fmax.reduce(error, initial=0) / trained.stats.scale[sensor]
             return blame.get(readings.sensors[sensor], 0), furthest
 
         sensors = sorted(sensors, key=interest, reverse=True)[:most_sensors]

@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from offkilter.data.columns import Array
-from offkilter.model.grading import runs, usual_step
+from offkilter.data.series import runs, usual_step
 from offkilter.report.axes import Tick, score_ticks, time_ticks, value_ticks
 from offkilter.report.markup import render
 

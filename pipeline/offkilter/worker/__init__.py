@@ -1,1 +1,1 @@
-"""The Faust worker: readings from Kafka through the engine, events and state back to Kafka."""
+"""The process that `offkilter run` starts: a Faust app around `runtime`, with its probes."""

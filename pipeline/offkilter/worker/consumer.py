@@ -1,163 +1,130 @@
-"""A Faust consumer that hands the agent whole fetches, and leaves offsets to their owners.
+"""A Faust consumer that hands the agent a whole round of fetches as one message.
 
-Faust's own makes four tasks per record, and commits offsets whether or not events were delivered.
+Faust's own makes four asyncio tasks for each record, and commits offsets whether or not the events
+of those records were delivered. This one leaves offsets to `runtime.commit`.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar
 
 import faust
-from aiokafka import OffsetAndMetadata, TopicPartition, errors
+from aiokafka import TopicPartition, errors
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
-from offkilter.errors import InputError
-from offkilter.kafka.refusals import AccessDeniedError
-from offkilter.worker.batches import Batch, fetch_whole_batches
+from offkilter.runtime.commit import Offsets
+from offkilter.worker import faust_internals
+from offkilter.worker.errors import explained, is_retriable, skip_removed
+from offkilter.worker.fetches import Cursor, Fetch
 
-log = logging.getLogger(__package__)  # this module's own logger is Faust's, and is kept quiet
+log = logging.getLogger(__package__)  # This module's own logger is Faust's, and is kept quiet.
 
-_ROUND_SECONDS = 0.02  # at least, from one round of fetches to the next
+_ROUND_SECONDS = 0.02  # Rounds are at least this far apart, since small ones cost more in all.
 _NEWER_MS = 5
 
 Result = TypeVar("Result")
 
 
-@dataclass(eq=False)
-class Cursor:
-    """Where one owner's next fetch starts."""
-
-    partition: TP
-    offset: int
-
-
-class Fetch(NamedTuple):
-    cursor: Cursor
-    start: int
-    end: int  # past any transaction markers
-    batches: list[Batch]
-
-
-class PassThrough(faust.Schema[None, Fetch]):
+class PassThrough(faust.Schema[None, list[Fetch]]):
     def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
         return message.value
 
 
-class _Thread(driver.AIOKafkaConsumerThread):
-    def _create_worker_consumer(self, transport: Any) -> Any:
-        return _tuned(super()._create_worker_consumer(transport))
+class FetchConsumer(faust_internals.Consumer):
+    """Owns the cursors of the partitions that are being scored. Only those are fetched."""
 
-    async def on_thread_stop(self) -> None:
-        with suppress(asyncio.CancelledError):  # aiokafka's own, from a fetch it was about to retry
-            await super().on_thread_stop()
-
-
-class FetchConsumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.cursors: set[Cursor] = set()  # only these are fetched
-        self.turned_at = time.monotonic()  # when Faust last asked for fetches
-        self._last: Fetch | None = None
-        self._all_scored = asyncio.Event()
+        self.cursors: set[Cursor] = set()
+        self.polled_at = time.monotonic()  # When Faust last asked for messages.
+        self.round_done = asyncio.Event()  # The agent sets this.
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        # A fetch that waits in a queue only grows old, and many small ones cost more than one.
-        with suppress(TimeoutError):  # Faust may have dropped the last
+        # A fetch that waits in a queue only grows old, so we fetch when the agent is free.
+        with suppress(TimeoutError):  # In a rebalance, Faust may have dropped the last round.
             async with asyncio.timeout(timeout):
-                await self._all_scored.wait()
-        await asyncio.sleep(self.turned_at + _ROUND_SECONDS - time.monotonic())
-        generation, self.turned_at = self.app.consumer_generation_id, time.monotonic()
-        cursors = [] if self.app.rebalancing else list(self.cursors)  # Faust would drop them
-        fetches = await self._next_fetches(cursors)
-        self._last = fetches[-1] if fetches else None
-        (self._all_scored.clear if fetches else self._all_scored.set)()
-        for fetch in fetches:
-            tp = fetch.cursor.partition
-            value: Any = fetch
-            yield (
-                tp,
-                ConsumerMessage(
-                    *tp, 0, 0, 0, None, None, value, None, 0, 0, tp, generation_id=generation
-                ),
-            )
-
-    def finished(self, fetch: Fetch) -> None:
-        """The agent is done with it."""
-        if fetch is self._last:
-            self._all_scored.set()
+                await self.round_done.wait()
+        await asyncio.sleep(self.polled_at + _ROUND_SECONDS - time.monotonic())
+        generation, self.polled_at = self.app.consumer_generation_id, time.monotonic()
+        fetches: Any = await self._try_fetch([] if self.app.rebalancing else list(self.cursors))
+        if not fetches:
+            self.round_done.set()
+            return
+        self.round_done.clear()
+        tp = fetches[0].cursor.partition  # Faust routes the message by this.
+        message = ConsumerMessage(
+            tp.topic,
+            tp.partition,
+            0,
+            0,
+            0,
+            None,
+            None,
+            fetches,
+            None,
+            tp=tp,
+            generation_id=generation,
+        )
+        yield tp, message
 
     async def perform_seek(self) -> None:
-        """The cursors say where to read: group offsets only report progress."""
+        """Do nothing. The cursors say where to read, and group offsets only report progress."""
 
     def track_message(self, message: Message) -> None:
-        """Nothing is acknowledged, so nothing is waited for."""
+        """Do nothing, since no message is ever acknowledged."""
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust would take the absence of its own commits for a stall."""
+        """Do nothing. Faust would take the absence of its own commits for a stall."""
 
-    def plain_client(self) -> Any:
-        """An aiokafka consumer with the same connection, for the caller's loop and in no group."""
-        return _tuned(self._thread._create_client_consumer(cast(FetchTransport, self.transport)))
+    def submit(self, work: Coroutine[Any, Any, Result]) -> Future[Result]:
+        """Run one of the coroutines below on the client's thread. Any thread may call this."""
+        return asyncio.run_coroutine_threadsafe(work, self.client_loop)
 
-    async def first_offset(self, tp: TP) -> int:
-        """Where a group with no stored state starts: its own offset, or else the earliest."""
-        if (offset := (await self.committed([tp])).get(tp)) is not None:
-            return offset
-        client, partition = self._thread._ensure_consumer(), TopicPartition(*tp)
-        return int((await self._in_thread(client.beginning_offsets([partition])))[partition])
+    async def ask(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return await asyncio.wrap_future(self.submit(work))
 
-    async def end_offsets(self, partitions: Sequence[TP]) -> dict[TP, int]:
-        asking = self._thread._ensure_consumer().end_offsets(
-            [TopicPartition(*p) for p in partitions]
+    async def first_offset(self, source: tuple[str, int]) -> int:
+        """Return where a group with no stored state starts: its own offset, or the earliest."""
+        tp, member = TopicPartition(*source), self.member
+        return int(
+            (await member.committed([tp]) or await member.client.beginning_offsets([tp]))[tp]
         )
-        return {TP(*tp): end for tp, end in (await self._in_thread(asking)).items()}
 
-    async def committed(self, partitions: Sequence[TP]) -> dict[TP, int]:
-        coordinator = self._thread._ensure_consumer()._coordinator
-        found = await self._in_thread(coordinator.fetch_committed_offsets(partitions))
-        return {TP(*tp): each.offset for tp, each in found.items()}
+    async def end_offsets(self, sources: Iterable[tuple[str, int]]) -> Offsets:
+        return dict(await self.member.client.end_offsets([TopicPartition(*s) for s in sources]))
 
-    async def report_progress(self, offsets: dict[TP, int]) -> bool:
-        """Commit the group's offsets, which are there for lag monitors. False if that failed."""
-        client = self._thread._ensure_consumer()
-        assignment = getattr(client._subscription.subscription, "assignment", None)
-        wanted = {TopicPartition(*tp): OffsetAndMetadata(at, "") for tp, at in offsets.items()}
+    async def group_offsets(self, sources: Iterable[tuple[str, int]]) -> Offsets:
+        return await self.member.committed([TopicPartition(*source) for source in sources])
+
+    async def report_offsets(self, offsets: Offsets) -> bool:
+        """Commit the group's offsets. Return whether that worked."""
         try:
             async with asyncio.timeout(2):
-                # Not `commit`, which refuses the router's partitions since they are not assigned.
-                await self._in_thread(client._coordinator.commit_offsets(assignment, wanted))
+                await self.member.commit({TopicPartition(*s): at for s, at in offsets.items()})
         except (errors.KafkaError, TimeoutError):
             return False
         return True
 
     async def rejoin(self) -> None:
-        """Give up the assignment and ask the group for one."""
-        coordinator = self._thread._ensure_consumer()._coordinator
-        self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
+        """Give up the assignment, and ask the group for another."""
+        self.member.request_rejoin()
 
     @faust.Service.task
     async def _watch_first_join(self) -> None:
-        """Faust fetches only once it has joined, so it would never hear that it may not."""
+        """Faust fetches only once it has joined, so it would never hear that it may not join."""
         while not (self.should_stop or self.app.tables.actives_ready):
-            if getattr(self._thread._consumer, "_coordinator", None):
-                await self._next_fetches([])
+            if self.has_started_joining:
+                await self._try_fetch([])
             await self.sleep(0.1)
 
-    def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
-
-    async def _in_thread(self, work: Coroutine[Any, Any, Result]) -> Result:
-        running = asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop)
-        return await asyncio.wrap_future(running)
-
-    async def _next_fetches(self, cursors: list[Cursor]) -> list[Fetch]:
+    async def _try_fetch(self, cursors: list[Cursor]) -> list[Fetch]:
         try:
-            return await self._in_thread(self._fetch(cursors))
+            return await self.ask(self._fetch(cursors))
         except errors.ConsumerStoppedError:
             raise
         except Exception as error:
@@ -169,22 +136,21 @@ class FetchConsumer(driver.Consumer):
             return []
 
     async def _fetch(self, cursors: list[Cursor]) -> list[Fetch]:
-        client = self._thread._ensure_consumer()
-        assignment = getattr(client._subscription.subscription, "assignment", None)
+        member = self.member
+        client, assignment = member.client, member.assignment
         wanted = {TopicPartition(*cursor.partition): cursor for cursor in cursors}
         if not (wanted and assignment and assignment.active and assignment.tps.issuperset(wanted)):
-            # A member that never fetches hears of no error, and in the end leaves the group.
-            client._coordinator.check_errors()
-            with client._subscription.fetch_context():
+            with member.idling():
                 await asyncio.sleep(0.05)
             return []
+        states = {tp: assignment.state_value(tp) for tp in wanted}
         for tp, cursor in wanted.items():
-            if assignment.state_value(tp)._position != cursor.offset:
+            if not states[tp].has_valid_position or states[tp].position != cursor.offset:
                 client.seek(tp, cursor.offset)
-        found: dict[TopicPartition, list[Batch]] = {}
+        found: dict[TopicPartition, list[faust_internals.RecordBatch]] = {}
         try:
             found = await client.getmany(*wanted, timeout_ms=200)
-            if found and all(_is_caught_up(assignment.state_value(tp)) for tp in found):
+            if found and all(states[tp].position >= (states[tp].lso or 0) for tp in found):
                 # That was fetched before the last round was scored, so there is newer by now.
                 for tp, batches in (await client.getmany(*wanted, timeout_ms=_NEWER_MS)).items():
                     found.setdefault(tp, []).extend(batches)
@@ -195,57 +161,10 @@ class FetchConsumer(driver.Consumer):
             return []
         fetches = []
         for tp, cursor in wanted.items():
-            if (end := assignment.state_value(tp).position) != cursor.offset:
+            if (end := states[tp].position) != cursor.offset:
                 fetches.append(Fetch(cursor, cursor.offset, end, found.get(tp, [])))
                 cursor.offset = end
         return fetches
-
-
-def _is_caught_up(state: Any) -> bool:
-    return bool(state.position >= (state.lso or 0))
-
-
-def _tuned(client: Any) -> Any:
-    fetch_whole_batches()
-    client._isolation_level = "read_committed"
-    client._enable_auto_commit = False
-    client._fetch_max_wait_ms = 50  # a quiet partition must not hold up a busy one
-    return client
-
-
-async def skip_removed(client: Any, tp: TopicPartition, wanted: int) -> int:
-    """Where to go on from, when the wanted offset is out of range."""
-    earliest: int = (await client.beginning_offsets([tp]))[tp]
-    if earliest <= wanted:
-        raise InputError(
-            f"{tp.topic} partition {tp.partition} ends before the stored offset {wanted}: "
-            "if the topic was made anew, use another --group"
-        )
-    log.error(
-        "%s partition %d: retention removed %d record(s) from offset %d that were still needed",
-        *(tp.topic, tp.partition, earliest - wanted, wanted),
-    )
-    return earliest
-
-
-def is_retriable(error: Exception) -> bool:
-    """A coordinator that has just moved gives errors that aiokafka has no class for."""
-    return type(error) is errors.KafkaError or getattr(error, "retriable", False)
-
-
-def explained(error: Exception) -> Exception:
-    match error:
-        case errors.GroupAuthorizationFailedError():
-            return AccessDeniedError("Kafka denies joining the group")
-        case errors.TopicAuthorizationFailedError():
-            return AccessDeniedError("Kafka denies reading the input")
-        case errors.InvalidSessionTimeoutError():
-            return InputError(
-                "the broker refuses this --session-seconds: see its group.min.session.timeout.ms"
-            )
-        case errors.InconsistentGroupProtocolError():
-            return InputError("another application is in the group: use another --group")
-    return error
 
 
 class FetchTransport(driver.Transport):

@@ -6,14 +6,13 @@ from confluent_kafka import KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource
 
 from offkilter.errors import InputError
-from offkilter.kafka.cluster import TIMEOUT, Cluster
+from offkilter.kafka.cluster import ROOMY, TIMEOUT, Cluster
 from offkilter.kafka.refusals import AccessDeniedError, is_denial
-from offkilter.worker.settings import WorkerSettings
+from offkilter.runtime.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 1_000_000  # the most that the producer sends at once
-ROOMY = {"max_message_bytes": "1048588"}  # Kafka's own default, which a broker may have lowered
 _SEGMENT_BYTES = 2**26  # only closed segments are compacted, and a new owner reads all the rest
 
 

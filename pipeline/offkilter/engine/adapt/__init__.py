@@ -1,0 +1,1 @@
+"""Learns from rows after they have been scored, without ever learning a fault as normal."""

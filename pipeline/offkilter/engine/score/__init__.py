@@ -1,0 +1,1 @@
+"""Prepares rows for the detector, runs it, and turns its output into scores."""
