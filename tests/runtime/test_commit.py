@@ -146,6 +146,8 @@ def test_reading_is_learned_or_refused_never_both_whatever_room_a_repeat_has(tra
         limit_assets(rig, rng.randrange(2 + 16 * rig.task.position // len(rig.input)))
 
     stumble_to_the_end(rig, rng, change_room)
+    rig.wait(11)  # The first rows of an asset that was admitted at the very end still wait.
+    rig.finish()
     refused = [offset for offset, reason in rig.dead_letters() if "--max-assets" in reason]
     assert 0 < len(refused) == len(set(refused)) < len(readings)
     taken = readings.take(np.delete(np.arange(len(readings)), refused))

@@ -22,7 +22,7 @@ from offkilter.engine.incidents.transitions import (
     Trigger,
     fire_each,
 )
-from offkilter.engine.results import RowResults
+from offkilter.engine.results import RowResults, scatter
 from offkilter.engine.score import imputation, scoring, window
 from offkilter.engine.score.batching import MicroBatch
 from offkilter.engine.score.sessions import Device, load_graph
@@ -55,8 +55,8 @@ class Pipeline:
         output = self._detect(state, batch, windows)
         scored = scoring.score_rows(state.averages, self._stats, batch, rows, output)
         alerts, alert_changes = self._alert(state, batch, rows, scored)
-        made = alerts.score, alerts.is_anomalous, scored.expected, scored.attribution
-        batch.scatter(made, results)
+        found = RowResults(alerts.score, alerts.is_anomalous, scored.expected, scored.attribution)
+        scatter(batch, found, results)
 
         in_block = state.counts["filled"][batch.slots] - self._trained.window.history_rows
         gate.mark_learnable(state.learnable, batch, in_block, alerts.is_normal, rows.fault)
@@ -126,7 +126,8 @@ class Pipeline:
         alerts, changes = anomaly.update_alerts(
             anomalies, state.streaks, policy, self._stats, batch, rows, scored
         )
-        guard.restart_settling(guard_part(state), batch.slots[alerts.has_begun])
+        if alerts.has_begun.any():
+            guard.restart_settling(guard_part(state), batch.slots[alerts.has_begun])
         return alerts, changes
 
     def _learn(self, state: State, ends: shift.BlockEnds) -> list[Change]:

@@ -9,6 +9,8 @@ from offkilter.data.columns import Array
 from offkilter.data.samples import Samples
 from offkilter.engine.align.aligner import Aligned
 from offkilter.engine.align.resample import Rows
+from offkilter.engine.jit import compiled
+from offkilter.engine.score.batching import MicroBatch
 from offkilter.protocol.events import Event
 
 
@@ -28,6 +30,19 @@ class RowResults(NamedTuple):
             np.full((rows, sensors), np.nan),
             np.zeros((rows, sensors), np.float32),
         )
+
+
+@compiled
+def scatter(batch: MicroBatch, found: RowResults, results: RowResults) -> None:
+    """Copy what was found for a micro-batch, without its padding, into the results of all rows."""
+    for asset in range(len(batch.slots)):
+        for step in range(batch.length[asset]):
+            row = batch.row[asset, step]
+            results.score[row] = found.score[asset, step]
+            results.is_anomalous[row] = found.is_anomalous[asset, step]
+            for sensor in range(results.expected.shape[1]):
+                results.expected[row, sensor] = found.expected[asset, step, sensor]
+                results.attribution[row, sensor] = found.attribution[asset, step, sensor]
 
 
 class Raised(NamedTuple):

@@ -12,6 +12,7 @@ from offkilter.engine.artifact import ModelArtifact
 from offkilter.engine.engine import Engine
 from offkilter.engine.results import Raised, StepResult
 from offkilter.engine.score.sessions import Device
+from offkilter.protocol.commands import AssetCommand
 from offkilter.protocol.state import StateSchema
 from offkilter.runtime import metrics
 from offkilter.runtime.tracer import Tracer
@@ -96,7 +97,13 @@ class Scorer:
     def report_silence(self, partition: int, watermark: float) -> list[Raised]:
         slots = self.slots_of(partition)
         slots = slots[~self._is_waiting[slots]]
-        return self.engine.report_silence(slots, (watermark - self._last_heard[slots]) * SECOND)
+        raised = self.engine.report_silence(slots, (watermark - self._last_heard[slots]) * SECOND)
+        self.is_dirty[[each.slot for each in raised]] = True
+        return raised
+
+    def apply(self, command: AssetCommand, slot: int) -> tuple[str, list[Raised]]:
+        self.is_dirty[slot] = True
+        return self.engine.apply(command, slot)
 
     def started_or_stopped(self, slots: Array) -> list[str]:
         """Return the assets among these that started or stopped since the last call."""

@@ -202,7 +202,7 @@ class PartitionTask:
             self._refuse(command, "there is no such asset")
             return
         [(scorer, [slot])] = self.assets.by_scorer(names)
-        detail, raised = scorer.engine.apply(command, slot)
+        detail, raised = scorer.apply(command, slot)
         self.outbox.add_event(audit_event(command, self.partition, detail))
         self._publish(raised)
         self.checkpointer.store_urgently(names)

@@ -5,14 +5,14 @@ beside those of other assets, but an asset's blocks must follow one another.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from offkilter.data.columns import Array
-from offkilter.engine.align.resample import IDLE, Rows
+from offkilter.engine.align.resample import IDLE, ROW_HEADER, Rows
 from offkilter.engine.artifact import WindowSize
 from offkilter.engine.jit import compiled, inlined
 
@@ -33,14 +33,6 @@ class MicroBatch(NamedTuple):
     values: Array  # [assets, rows, sensors]
     is_warming: bool  # These rows only fill windows, and are not scored.
 
-    def scatter(self, columns: Iterable[Array], targets: Iterable[Array]) -> None:
-        """Write columns of this batch, without their padding, into those of all rows."""
-        is_real = np.arange(self.row.shape[1]) < self.length[:, None]
-        places = np.flatnonzero(is_real)
-        rows = self.row.ravel()[places]
-        for column, target in zip(columns, targets, strict=True):
-            target[rows] = column.reshape(-1, *column.shape[2:]).take(places, axis=0)
-
 
 def micro_batches(
     rows: Rows, slots: Array, filled: Array, size: WindowSize, max_rows: int
@@ -60,9 +52,22 @@ def micro_batches(
         max_assets = max(1, max_rows // width)
         for at in range(start, end, max_assets):
             part = slice(at, min(at + max_assets, end))
-            row = first[part, None] + np.minimum(np.arange(width), length[part, None] - 1)
-            header, values = rows.header.take(row), rows.values.take(row, axis=0)
+            row, header, values = _gather(rows, first[part], length[part], width)
             yield MicroBatch(slots[part], length[part], row, header, values, is_warming)
+
+
+@compiled
+def _gather(rows: Rows, first: Array, length: Array, width: int) -> tuple[Array, Array, Array]:
+    shape, sensors = (len(first), width), rows.values.shape[1]
+    row, header = np.empty(shape, np.int64), np.empty(shape, ROW_HEADER)
+    values = np.empty((len(first), width, sensors))
+    for asset in range(len(first)):
+        for step in range(width):
+            at = row[asset, step] = first[asset] + min(step, length[asset] - 1)
+            header[asset, step] = rows.header[at]
+            for sensor in range(sensors):
+                values[asset, step, sensor] = rows.values[at, sensor]
+    return row, header, values
 
 
 @inlined

@@ -98,10 +98,13 @@ def score_rows(
     return Scored(scores, jumps, expected, attribution)
 
 
+@compiled
 def rebase_averages(averages: Array, slots: Array, move: Array) -> None:
     """Measure the moving averages from levels that have just moved."""
-    averages["fast_ewma"][slots] -= move
-    averages["slow_ewma"][slots] -= move
+    for asset, slot in enumerate(slots):
+        for sensor, own in enumerate(averages[slot]):
+            own.fast_ewma -= move[asset, sensor]
+            own.slow_ewma -= move[asset, sensor]
 
 
 @inlined

@@ -55,6 +55,6 @@ def slide(counts: Array, rows: Array, size: WindowSize, slots: Array, move: Arra
 @compiled
 def _copy_rows(source: Array, start: int, target: Array, count: int) -> None:
     """Copy to the start of `target`, which may be `source` itself."""
-    for place in range(count):
-        for sensor in range(source.shape[1]):
-            target[place, sensor] = source[start + place, sensor]
+    given, copied = source[start : start + count].reshape(-1), target.reshape(-1)
+    for index in range(len(given)):  # The compiler can vectorise one flat loop.
+        copied[index] = given[index]
