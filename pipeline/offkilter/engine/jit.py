@@ -29,7 +29,7 @@ def _jit(function: Function, **options: Any) -> Function:
     # Numba notices a change only in the function's own file, though it builds in the functions
     # and constants of other files. It names the cache after the function, so we extend that name.
     function.__qualname__ += f"_{_source_digest(function.__module__)}"
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+    jit = numba.njit(cache=True, error_model="numpy", **options)
     return cast(Function, jit(function))
 
 

@@ -3,10 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import chain, pairwise
+from itertools import chain, count, pairwise
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -167,11 +167,10 @@ def is_absent(values: Array) -> Array:
     return absent
 
 
-def numbered(names: Iterable[str]) -> tuple[list[str], Array]:
-    """Each name once, and for each given its place among them."""
-    places: dict[str, int] = {}
-    found = [places.setdefault(name, len(places)) for name in names]
-    return list(places), np.array(found, np.int64)
+def numbered(names: Sequence[str]) -> tuple[list[str], Array]:
+    """Return each name once, and for each of the given names its place among those."""
+    places = dict(zip(dict.fromkeys(names), count()))
+    return list(places), np.fromiter(map(places.__getitem__, names), np.int64, len(names))
 
 
 def parse_json(message: bytes) -> Any:
@@ -215,9 +214,9 @@ def check_nesting(message: bytes) -> None:
         raise ValueError(f"the message is nested {depth} deep; the limit is {MAX_NESTING}")
 
 
-def check_width(count: int) -> None:
-    if count > MAX_SENSORS:
-        raise ValueError(f"the reading has {count} sensors; the limit is {MAX_SENSORS}")
+def check_width(sensors: int) -> None:
+    if sensors > MAX_SENSORS:
+        raise ValueError(f"the reading has {sensors} sensors; the limit is {MAX_SENSORS}")
 
 
 def to_microseconds(
