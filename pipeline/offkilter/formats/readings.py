@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, count, pairwise
@@ -167,8 +167,9 @@ def is_absent(values: Array) -> Array:
     return absent
 
 
-def numbered(names: Sequence[str]) -> tuple[list[str], Array]:
+def numbered(given: Iterable[str]) -> tuple[list[str], Array]:
     """Return each name once, and for each of the given names its place among those."""
+    names = list(given)
     places = dict(zip(dict.fromkeys(names), count()))
     return list(places), np.fromiter(map(places.__getitem__, names), np.int64, len(names))
 
