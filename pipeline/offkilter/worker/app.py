@@ -16,16 +16,16 @@ from offkilter.runtime import metrics
 from offkilter.runtime.context import WorkerContext
 from offkilter.runtime.decoded import counting_unused
 from offkilter.runtime.models import ModelRegistry
-from offkilter.runtime.processor import Fetched, process_round
 from offkilter.runtime.settings import WorkerSettings
 from offkilter.runtime.watermark import IdleWatermark
 from offkilter.worker import faust_internals
 from offkilter.worker.consumer import FetchConsumer, FetchTransport, PassThrough
 from offkilter.worker.credentials import faust_credentials
-from offkilter.worker.fetches import Fetch, unpack
+from offkilter.worker.fetches import Fetch
 from offkilter.worker.memory import return_memory
 from offkilter.worker.monitor import Monitor
 from offkilter.worker.repartitioning import Repartitioner
+from offkilter.worker.rounds import score_round
 from offkilter.worker.runner import LEAVING_SECONDS, PartitionRunner
 from offkilter.worker.scoring import ScoringThread
 from offkilter.worker.table import StateTable
@@ -36,7 +36,6 @@ log = logging.getLogger(__package__)  # This module's own logger is Faust's, and
 _GRACE_SECONDS = 3  # A runner may take this long to notice that it is overdue.
 _STUCK_SECONDS = 60
 _CHECK_SECONDS = 0.5
-_UNPACKED_BYTES = 12_000_000  # Kafka bounds a fetch only by its compressed size.
 
 
 class _ConsumeOnly(BootStrategy):
@@ -131,25 +130,11 @@ class ScoringApp(faust_internals.App):
         try:
             async for fetches in rounds:
                 self._is_waiting = True
-                await self._score_round(fetches)
+                await score_round(self._context, self._scoring, self._runners.values(), fetches)
                 self._is_waiting = False
                 self._reader.round_done.set()
         except Exception as error:  # Faust would skip the round, and restart the agent.
             self._fail(error)
-
-    async def _score_round(self, fetches: list[Fetch]) -> None:
-        # A fetch whose cursor is gone was made before a rebalance.
-        runners = {runner.cursor: runner for runner in self._runners.values() if runner.is_scoring}
-        fetches = [fetch for fetch in fetches if fetch.cursor in runners]
-        for cursor, start, _, _ in fetches:
-            if start != (position := runners[cursor].task.position):
-                raise RuntimeError(f"{cursor.partition}: expected offset {position}, got {start}")
-        unpacked = unpack(fetches, _UNPACKED_BYTES)
-        while slices := await self._scoring.run(next, unpacked, None):
-            work = [Fetched(runners[cursor].task, records, end) for cursor, records, end in slices]
-            await self._scoring.run(process_round, self._context, work)
-            for cursor, _, _ in slices:
-                await runners[cursor].commit_outbox()
 
     async def _take_partitions(self, *_: Any, **__: Any) -> None:
         await self._release_partitions()
